@@ -1,0 +1,1 @@
+"""Time fastlinalg beside whichever peers are installed. Run ``python -m benchmarks``."""

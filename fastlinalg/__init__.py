@@ -1,0 +1,24 @@
+"""Fast, exact distances, small linear algebra and indexing for NumPy arrays."""
+
+import importlib as _importlib
+import typing as _typing
+
+# This loads OpenMP at once: threadpoolctl can only limit a library that is already loaded.
+from fastlinalg._config import show_config
+from fastlinalg._cpu._runtime import VERSION as _VERSION
+
+if _typing.TYPE_CHECKING:
+    from fastlinalg import indexing, linalg, spatial
+
+__version__: str = _VERSION
+__all__ = ["__version__", "indexing", "linalg", "show_config", "spatial"]
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

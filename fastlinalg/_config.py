@@ -1,0 +1,58 @@
+"""What this installation runs on."""
+
+from typing import Any, Literal, overload
+
+from fastlinalg._cpu import _runtime
+
+
+@overload
+def show_config(mode: Literal["stdout"] = ...) -> None: ...
+@overload
+def show_config(mode: Literal["dicts"]) -> dict[str, Any]: ...
+def show_config(mode: str = "stdout") -> dict[str, Any] | None:
+    """Show the instruction set and the threads that calls will use.
+
+    Parameters
+    ----------
+    mode : {'stdout', 'dicts'}, optional
+        Whether to print the configuration or to return it.
+
+    Returns
+    -------
+    dict or None
+        For ``mode='dicts'``, these entries:
+
+        ``version``
+            The version of fastlinalg.
+        ``simd``
+            ``'baseline'``, ``'avx2'`` or ``'avx512'``: the best that the CPU supports, unless
+            the environment variable ``FASTLINALG_SIMD`` caps it.
+        ``threads``
+            The most threads that a call from this thread would use.
+        ``openmp``
+            Whether the package was built with OpenMP. Without it, every call is serial.
+        ``cuda``
+            Whether calls can run on a GPU.
+
+    Examples
+    --------
+    >>> import fastlinalg
+    >>> fastlinalg.show_config("dicts")["simd"] in ("baseline", "avx2", "avx512")
+    True
+    """
+    if mode not in ("stdout", "dicts"):
+        raise ValueError(f"mode must be 'stdout' or 'dicts'; got {mode!r}")
+    config = {
+        "version": _runtime.VERSION,
+        "simd": _runtime.simd(),
+        "threads": _runtime.threads(),
+        "openmp": _runtime.HAS_OPENMP,
+        "cuda": False,
+    }
+    if mode == "dicts":
+        return config
+    for key, value in config.items():
+        print(f"{key:<8} {value}")
+    if not _runtime.HAS_OPENMP:
+        print("Built without OpenMP: every call runs on one thread.")
+    return None

@@ -1,0 +1,26 @@
+cdef extern from "runtime/parallel.h" nogil:
+    enum: FL_MAX_AXES
+
+    ctypedef enum fl_status:
+        FL_OK
+        FL_INTERRUPTED
+        FL_NO_MEMORY
+
+    ctypedef enum fl_isa:
+        FL_BASELINE
+
+    ctypedef struct fl_context:
+        fl_isa isa
+        int threads
+        int (*interrupted)() except -1 nogil
+        double last_poll
+
+
+# A call into C reads:
+#
+#     cdef fl_context context = new_context()
+#     with nogil:
+#         status = fl_something(&context, ...)
+#     check(status)
+cdef fl_context new_context() noexcept
+cdef int check(fl_status status) except -1

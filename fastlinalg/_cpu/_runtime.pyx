@@ -1,0 +1,75 @@
+"""The process's choice of instruction set and threads, shared by every extension."""
+
+import os
+
+from cpython.exc cimport PyErr_CheckSignals
+
+from fastlinalg._cpu._limits import cpu_quota
+
+
+cdef extern from "runtime/parallel.h" nogil:
+    const char *FL_VERSION
+    fl_isa fl_best_isa()
+    bint fl_has_openmp()
+    int fl_openmp_threads()
+    int fl_openmp_processors()
+    void fl_prepare_for_fork()
+
+
+VERSION = FL_VERSION.decode()
+HAS_OPENMP = fl_has_openmp()
+SIMD_LEVELS = ("baseline", "avx2", "avx512")
+SUPPORTED_SIMD = SIMD_LEVELS[: <int>fl_best_isa() + 1]
+
+cdef fl_isa isa
+cdef int processors = fl_openmp_processors()
+cdef int default_threads = processors
+
+
+def simd():
+    """Return the instruction set in use."""
+    return SIMD_LEVELS[<int>isa]
+
+
+def cap_simd(level):
+    """Use the best supported instruction set that is not above `level`."""
+    global isa
+    if level not in SIMD_LEVELS:
+        raise ValueError(
+            f"FASTLINALG_SIMD must be one of {', '.join(SIMD_LEVELS)}; got {level!r}"
+        )
+    isa = <fl_isa><int>min(SIMD_LEVELS.index(level), len(SUPPORTED_SIMD) - 1)
+
+
+cpdef int threads() noexcept:
+    """Return the most threads that a call from this thread would use."""
+    cdef int count = fl_openmp_threads()
+    # OpenMP's own default follows the CPU affinity, but knows nothing of quotas.
+    return default_threads if count == processors else count
+
+
+cdef int interrupted() except -1 nogil:
+    # A handler's exception stays set until `check` lets it propagate.
+    with gil:
+        return PyErr_CheckSignals()
+
+
+cdef fl_context new_context() noexcept:
+    cdef fl_context context
+    context.isa = isa
+    context.threads = threads()
+    context.interrupted = interrupted
+    context.last_poll = 0
+    return context
+
+
+cdef int check(fl_status status) except -1:
+    if status == FL_NO_MEMORY:
+        raise MemoryError("Unable to allocate scratch memory")
+    return -1 if status == FL_INTERRUPTED else 0
+
+
+cap_simd(os.environ.get("FASTLINALG_SIMD", "").strip().lower() or SIMD_LEVELS[2])
+if not os.environ.get("OMP_NUM_THREADS"):
+    default_threads = min(processors, cpu_quota() or processors)
+fl_prepare_for_fork()

@@ -1,0 +1,82 @@
+src_include = include_directories('.')
+is_msvc = cc.get_argument_syntax() == 'msvc'
+
+# For our own C, which Cython's output could not meet. Fusing is left to vec_muladd, so that a
+# result never depends on which copy of an inlined expression computed it.
+strict_args = is_msvc ? [] : cc.get_supported_arguments(
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  '-pedantic-errors',
+  '-Werror=vla',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+)
+
+isa_args = {'baseline': get_option('simd') == 'plain' ? ['-DFL_PLAIN_C'] : []}
+if host_machine.cpu_family() == 'x86_64' and get_option('simd') != 'plain'
+  strict_args += '-DFL_HAVE_X86_VARIANTS'
+  avx2_args = is_msvc ? ['/arch:AVX2'] : ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mpopcnt']
+  if get_option('simd') == 'emulated-avx512'
+    strict_args += '-DFL_EMULATE_AVX512'
+    shim = meson.project_source_root() / 'tests' / 'emulated_avx512.h'
+    avx512_args = avx2_args + ['-include', shim, '-Wno-psabi', '-O1']
+  elif is_msvc
+    avx512_args = ['/arch:AVX512']
+  else
+    avx512_args = avx2_args + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
+  endif
+  isa_args += {
+    'avx2': ['-DFL_TARGET_AVX2'] + avx2_args,
+    'avx512': ['-DFL_TARGET_AVX512'] + avx512_args,
+  }
+endif
+
+# The suffix and compiler arguments of each build of a kernel source: one per instruction set
+# for kernels that move bytes, and one per instruction set and type for those that compute.
+isa_variants = {}
+real_variants = {}
+foreach isa, args : isa_args
+  isa_variants += {isa: strict_args + args + [f'-DFL_VARIANT_SUFFIX=@isa@']}
+  foreach bits : [32, 64]
+    suffix = f'f@bits@_@isa@'
+    defines = [f'-DFL_VARIANT_SUFFIX=@suffix@', f'-DFL_REAL_BITS=@bits@']
+    real_variants += {suffix: strict_args + args + defines}
+  endforeach
+endforeach
+
+# Link-time optimisation could move AVX code into a baseline function.
+library_defaults = {
+  'include_directories': src_include,
+  'gnu_symbol_visibility': 'hidden',
+  'override_options': ['b_lto=false'],
+}
+
+openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
+runtime_args = strict_args
+if not openmp.found()
+  warning('OpenMP was not found or is disabled: fastlinalg will run on one thread.')
+elif host_machine.system() != 'windows'
+  if cc.has_function('omp_pause_resource_all', prefix: '#include <omp.h>', dependencies: openmp)
+    runtime_args += '-DFL_HAVE_OMP_PAUSE'
+  else
+    error('This OpenMP would hang after fork. Use GCC 9, Clang 9 or later, or -Dopenmp=disabled.')
+  endif
+endif
+
+# The runtime has no state, so every extension can link its own copy.
+runtime = declare_dependency(
+  include_directories: src_include,
+  link_with: static_library(
+    'runtime',
+    files('runtime/cpu.c', 'runtime/parallel.c', 'runtime/scratch.c'),
+    c_args: runtime_args,
+    dependencies: [openmp, dependency('threads')],
+    kwargs: library_defaults,
+  ),
+  dependencies: cc.find_library('m', required: false),
+)
+
+foreach family : families
+  subdir('kernels' / family)
+  subdir('drivers' / family)
+endforeach

@@ -1,0 +1,36 @@
+/* What every C file of the library shares. */
+#ifndef FL_COMMON_H
+#define FL_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define FL_INLINE static __forceinline
+#define FL_NOINLINE static __declspec(noinline)
+#define FL_UNROLL
+#define FL_PREFETCH(address) ((void)(address))
+#else
+#define FL_INLINE static inline __attribute__((always_inline))
+#define FL_NOINLINE static __attribute__((noinline))
+/* Without this, GCC keeps an array of vectors in memory rather than in registers. */
+#ifdef __clang__
+#define FL_UNROLL _Pragma("unroll")
+#else
+#define FL_UNROLL _Pragma("GCC unroll 32")
+#endif
+#define FL_PREFETCH(address) __builtin_prefetch(address)
+#endif
+
+#define FL_CACHE_LINE 64
+#define FL_MAX_AXES 64 /* NumPy's limit */
+
+typedef enum { FL_OK, FL_INTERRUPTED, FL_NO_MEMORY } fl_status;
+
+FL_INLINE ptrdiff_t fl_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+FL_INLINE ptrdiff_t fl_max(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
+FL_INLINE ptrdiff_t fl_ceil_div(ptrdiff_t a, ptrdiff_t b) { return (a + b - 1) / b; }
+FL_INLINE ptrdiff_t fl_round_up(ptrdiff_t a, ptrdiff_t b) { return fl_ceil_div(a, b) * b; }
+
+#endif

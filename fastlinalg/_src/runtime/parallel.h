@@ -1,0 +1,50 @@
+/* The one parallel loop. No other file knows of OpenMP. */
+#ifndef FL_PARALLEL_H
+#define FL_PARALLEL_H
+
+#include "runtime/cpu.h"
+
+/* The settings of one call from Python, which may run several loops. */
+typedef struct {
+    fl_isa isa;
+    int threads;
+    /* Asked from the calling thread every 50 ms; nonzero stops the call. NULL for a call that
+     * must finish, such as an update in place. */
+    int (*interrupted)(void);
+    double last_poll; /* 0 at the start */
+} fl_context;
+
+typedef struct {
+    void *scratch; /* this thread's own: aligned, uninitialised, kept between its tasks */
+    int index;     /* 0 for the calling thread */
+    struct fl_team *team;
+} fl_worker;
+
+/* Handles items [begin, end). Results must not depend on where the ranges are cut. */
+typedef void fl_task(const void *job, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker);
+
+typedef struct {
+    fl_task *task;
+    const void *job;
+    ptrdiff_t items;
+    double item_cycles; /* a rough cost, which sets the thread count and the ranges' length */
+    size_t scratch_bytes;
+} fl_loop;
+
+/* Runs the loop, serially if it is short. FL_NO_MEMORY comes before any task has run. */
+fl_status fl_parallel_for(fl_context *context, const fl_loop *loop);
+
+/* The threads that fl_parallel_for gives to work of this total cost. */
+int fl_threads_for(const fl_context *context, double cycles);
+
+/* For an item that can outlast some milliseconds: whether to abandon it. */
+bool fl_cancelled(fl_worker *worker);
+
+bool fl_has_openmp(void);
+int fl_openmp_threads(void);
+int fl_openmp_processors(void);
+
+/* Call once: without it, libgomp hangs in a forked child. */
+void fl_prepare_for_fork(void);
+
+#endif
