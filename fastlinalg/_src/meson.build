@@ -16,11 +16,7 @@ isa_args = {'baseline': get_option('simd') == 'plain' ? ['-DFL_PLAIN_C'] : []}
 if host_machine.cpu_family() == 'x86_64' and get_option('simd') != 'plain'
   strict_args += '-DFL_HAVE_X86_VARIANTS'
   avx2_args = is_msvc ? ['/arch:AVX2'] : ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mpopcnt']
-  if get_option('simd') == 'emulated-avx512'
-    strict_args += '-DFL_EMULATE_AVX512'
-    shim = meson.project_source_root() / 'tests' / 'emulated_avx512.h'
-    avx512_args = avx2_args + ['-include', shim, '-Wno-psabi', '-O1']
-  elif is_msvc
+  if is_msvc
     avx512_args = ['/arch:AVX512']
   else
     avx512_args = avx2_args + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']

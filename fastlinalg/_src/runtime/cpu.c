@@ -50,9 +50,6 @@ fl_isa fl_best_isa(void)
     const uint32_t features = cpuid(7, EBX), state = saved_state();
     if (!has_all(features, AVX2_FEATURES) || !has_all(state, YMM_STATE))
         return FL_BASELINE;
-#ifdef FL_EMULATE_AVX512
-    return FL_AVX512;
-#endif
     return has_all(features, AVX512_FEATURES) && has_all(state, ZMM_STATE) ? FL_AVX512 : FL_AVX2;
 }
 
