@@ -1,0 +1,16 @@
+py.install_sources(
+  '__init__.py',
+  '_native.pyi',
+  '_recipes.py',
+  '_shortcuts.py',
+  subdir: 'fastlinalg/_cpu/distance',
+)
+
+py.extension_module(
+  '_native',
+  '_native.pyx',
+  dependencies: [runtime, numpy],
+  link_with: distance_drivers,
+  subdir: 'fastlinalg/_cpu/distance',
+  kwargs: extension_defaults,
+)

@@ -1,0 +1,7 @@
+distance_drivers = static_library(
+  'distance',
+  files('all_pairs.c', 'blocks.c', 'gradient.c', 'job.c', 'nearest.c', 'squareform.c', 'stream.c'),
+  c_args: strict_args,
+  link_with: distance_kernels,
+  kwargs: library_defaults,
+)

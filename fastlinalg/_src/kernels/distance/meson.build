@@ -1,0 +1,20 @@
+sources = files(
+  'doubt.c',
+  'finish.c',
+  'gradient.c',
+  'mend.c',
+  'pairs.c',
+  'rows.c',
+  'table.c',
+  'tile.c',
+)
+
+distance_kernels = []
+foreach suffix, args : real_variants
+  distance_kernels += static_library(
+    'distance_' + suffix,
+    sources,
+    c_args: args,
+    kwargs: library_defaults,
+  )
+endforeach

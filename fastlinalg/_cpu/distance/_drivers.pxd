@@ -1,0 +1,84 @@
+from fastlinalg._cpu._runtime cimport FL_MAX_AXES, fl_context, fl_isa, fl_status
+
+
+cdef extern from "drivers/distance/distance.h" nogil:
+    ctypedef int fl_transform
+    ctypedef int fl_term
+    ctypedef int fl_combine
+    enum: FL_AS_IS
+    const char *const *fl_transform_names
+    const char *const *fl_term_names
+    const char *const *fl_combine_names
+
+    ctypedef struct fl_metric:
+        fl_transform transform
+        fl_term term
+        fl_combine combine
+        double p, root, total
+        bint single
+        Py_ssize_t columns, width
+        const void *weights
+        const void *root_weights
+        const void *form
+
+    ctypedef enum fl_element:
+        FL_FLOAT32, FL_FLOAT64, FL_BOOL
+        FL_INT8, FL_INT16, FL_INT32, FL_INT64
+        FL_UINT8, FL_UINT16, FL_UINT32, FL_UINT64
+
+    ctypedef struct fl_matrix:
+        char *data
+        Py_ssize_t row_stride, column_stride
+        fl_element element
+
+    ctypedef struct fl_distance_kernels:
+        void (*complete)(fl_metric *metric)
+
+    ctypedef enum fl_operand:
+        FL_X, FL_Y, FL_OUT, FL_INDICES, FL_GRAD, FL_DIST, FL_GIVEN
+        FL_TILE_X, FL_TILE_Y, FL_X_NORMS, FL_Y_NORMS, FL_OPERANDS
+
+    ctypedef struct fl_batch:
+        int axes
+        Py_ssize_t shape[FL_MAX_AXES]
+        Py_ssize_t strides[FL_MAX_AXES][<int>FL_OPERANDS]
+
+    ctypedef struct fl_shortcut:
+        fl_metric metric
+        const void *centre
+        double slack
+
+    ctypedef struct fl_job:
+        const fl_distance_kernels *kernels
+        fl_metric metric
+        const fl_shortcut *shortcut
+        Py_ssize_t m, n
+        bint same_rows
+        fl_matrix operands[<int>FL_OPERANDS]
+        fl_batch batch
+
+    const fl_distance_kernels *fl_distance_kernels_for(fl_isa isa, bint single)
+    bint fl_slope_needs_distance(const fl_metric *metric)
+    fl_status fl_prepare(fl_context *context, fl_job *job)
+    fl_status fl_paired(fl_context *context, fl_job *job)
+    fl_status fl_all_pairs(fl_context *context, fl_job *job)
+    fl_status fl_nearest(
+        fl_context *context, fl_job *job, Py_ssize_t k, Py_ssize_t segments, bint tiled
+    )
+    fl_status fl_paired_gradient(fl_context *context, fl_job *job)
+    fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job)
+
+
+cdef extern from "drivers/distance/squareform.h" nogil:
+    ctypedef bint c_bool "bool"
+
+    ctypedef struct fl_forms:
+        char *condensed
+        char *square
+        Py_ssize_t n, item_size
+
+    fl_status fl_to_square(fl_context *context, const fl_forms *forms)
+    fl_status fl_to_condensed(fl_context *context, const fl_forms *forms)
+    fl_status fl_is_symmetric(
+        fl_context *context, const fl_forms *forms, bint floating, c_bool *symmetric
+    )

@@ -1,0 +1,61 @@
+from typing import Any
+
+import numpy as np
+
+from fastlinalg._cpu.distance._shortcuts import Shortcut
+from fastlinalg._validate import Array
+
+class Recipe:
+    dtype: np.dtype[Any]
+    transform: str
+    term: str
+    weights: Array | None
+    root_weights: Array | None
+    form: Array | None
+    width: int
+    root: float
+    slope_needs_distance: bool
+
+    def __init__(
+        self,
+        dtype: np.dtype[Any],
+        columns: int,
+        transform: str,
+        term: str,
+        combine: str,
+        p: float,
+        root: float,
+        total: float,
+        weights: Array | None = None,
+        root_weights: Array | None = None,
+        form: Array | None = None,
+    ) -> None: ...
+    def is_ready(self, a: Array) -> bool: ...
+
+def prepare(recipe: Recipe, x: Array, out: Array) -> None: ...
+def paired(recipe: Recipe, x: Array, y: Array, out: Array) -> None: ...
+def all_pairs(
+    recipe: Recipe, x: Array, y: Array | None, out: Array, shortcut: Shortcut | None
+) -> None: ...
+def nearest(
+    recipe: Recipe,
+    x: Array,
+    y: Array | None,
+    distances: Array,
+    indices: Array,
+    segments: int,
+    tiled: bool,
+    shortcut: Shortcut | None,
+) -> None: ...
+def gradient(
+    recipe: Recipe,
+    x: Array,
+    y: Array | None,
+    given: Array,
+    grad: Array,
+    dist: Array | None,
+    out: Array,
+    is_paired: bool,
+) -> None: ...
+def convert_form(condensed: Array, square: Array, to_square: bool) -> None: ...
+def is_symmetric(square: Array, floating: bool) -> bool: ...

@@ -1,0 +1,264 @@
+"""The distance drivers over NumPy arrays. Callers have checked all shapes and dtypes."""
+
+cimport numpy as cnp
+from libc.string cimport memset
+
+from fastlinalg._cpu._runtime cimport check, fl_context, fl_status, new_context
+from fastlinalg._cpu.distance cimport _drivers as c
+
+cnp.import_array()
+
+ctypedef fl_status (*driver)(fl_context *context, c.fl_job *job) noexcept nogil
+
+
+cdef dict numbered(const char *const *names):
+    codes = {}
+    while names[len(codes)]:
+        codes[names[len(codes)].decode()] = len(codes)
+    return codes
+
+
+cdef dict TRANSFORMS = numbered(c.fl_transform_names)
+cdef dict TERMS = numbered(c.fl_term_names)
+cdef dict COMBINATIONS = numbered(c.fl_combine_names)
+
+
+cdef const void *address(cnp.ndarray a) noexcept:
+    return NULL if a is None else cnp.PyArray_DATA(a)
+
+
+cdef class Recipe:
+    """An fl_metric, and the arrays that it points to."""
+
+    cdef c.fl_metric metric
+    cdef readonly str transform, term
+    cdef readonly cnp.dtype dtype
+    cdef readonly cnp.ndarray weights, root_weights, form
+
+    def __init__(
+        self,
+        cnp.dtype dtype,
+        Py_ssize_t columns,
+        str transform,
+        str term,
+        str combine,
+        double p,
+        double root,
+        double total,
+        cnp.ndarray weights=None,
+        cnp.ndarray root_weights=None,
+        cnp.ndarray form=None,
+    ):
+        self.dtype, self.transform, self.term = dtype, transform, term
+        self.weights, self.root_weights, self.form = weights, root_weights, form
+        self.metric.transform = TRANSFORMS[transform]
+        self.metric.term = TERMS[term]
+        self.metric.combine = COMBINATIONS[combine]
+        self.metric.p = p
+        self.metric.root = root
+        self.metric.total = total
+        self.metric.single = dtype.type_num == cnp.NPY_FLOAT32
+        self.metric.columns = columns
+        self.metric.weights = address(weights)
+        self.metric.root_weights = address(root_weights)
+        self.metric.form = address(form)
+        c.fl_distance_kernels_for(new_context().isa, self.metric.single).complete(&self.metric)
+
+    @property
+    def width(self):
+        return self.metric.width
+
+    @property
+    def root(self):
+        return self.metric.root
+
+    @property
+    def slope_needs_distance(self):
+        return c.fl_slope_needs_distance(&self.metric)
+
+    def is_ready(self, cnp.ndarray a):
+        """Return whether the tiles can read these rows in place."""
+        cdef int last = a.ndim - 1
+        return (
+            self.metric.transform == c.FL_AS_IS
+            and a.descr.type_num == self.dtype.type_num
+            and cnp.PyArray_ISALIGNED(a)
+            and (a.strides[last] == cnp.PyArray_ITEMSIZE(a) or a.shape[last] <= 1)
+        )
+
+
+cdef c.fl_element element_of(cnp.ndarray a) noexcept:
+    cdef int kind = a.descr.type_num, size = cnp.PyArray_ITEMSIZE(a)
+    if cnp.PyTypeNum_ISFLOAT(kind):
+        return c.FL_FLOAT32 if size == 4 else c.FL_FLOAT64
+    if cnp.PyTypeNum_ISBOOL(kind):
+        return c.FL_BOOL
+    cdef int narrowest = c.FL_INT8 if cnp.PyTypeNum_ISSIGNED(kind) else c.FL_UINT8
+    return <c.fl_element>(narrowest + (size > 1) + (size > 2) + (size > 4))
+
+
+cdef void start(c.fl_job *job, Recipe recipe, cnp.ndarray shaped, int inner_axes) noexcept:
+    """Begin a job whose batch is the shape of an array, less its inner axes."""
+    job.metric = recipe.metric
+    job.shortcut = NULL
+    job.same_rows = False
+    job.batch.axes = shaped.ndim - inner_axes
+    for axis in range(job.batch.axes):
+        job.batch.shape[axis] = shaped.shape[axis]
+    memset(job.operands, 0, sizeof(job.operands))
+    memset(job.batch.strides, 0, job.batch.axes * sizeof(job.batch.strides[0]))
+
+
+cdef void attach(c.fl_job *job, c.fl_operand operand, cnp.ndarray a, int inner_axes) noexcept:
+    """Add an array that ends in rows and columns (2), in columns (1) or in neither (0)."""
+    if a is None:
+        return
+    cdef c.fl_matrix *matrix = &job.operands[<int>operand]
+    cdef int outer_axes = a.ndim - inner_axes, missing = job.batch.axes - outer_axes
+    matrix.data = <char *>cnp.PyArray_DATA(a)
+    matrix.element = element_of(a)
+    matrix.row_stride = a.strides[outer_axes] if inner_axes == 2 else 0
+    matrix.column_stride = a.strides[a.ndim - 1] if inner_axes else 0
+    for axis in range(outer_axes):
+        if a.shape[axis] != 1:
+            job.batch.strides[missing + axis][<int>operand] = a.strides[axis]
+
+
+cdef void attach_rows(c.fl_job *job, cnp.ndarray x, cnp.ndarray y) noexcept:
+    """Add two matrices whose rows all meet; without y, x meets itself."""
+    job.same_rows = y is None
+    y = x if y is None else y
+    job.m, job.n = x.shape[x.ndim - 2], y.shape[y.ndim - 2]
+    attach(job, c.FL_X, x, 2)
+    attach(job, c.FL_Y, y, 2)
+
+
+cdef int attach_shortcut(c.fl_job *job, c.fl_shortcut *room, shortcut) except -1:
+    if shortcut is not None:
+        room.metric = (<Recipe?>shortcut.recipe).metric
+        room.centre = address(shortcut.centre)
+        room.slack = shortcut.slack
+        job.shortcut = room
+        attach(job, c.FL_TILE_X, shortcut.x, 2)
+        attach(job, c.FL_TILE_Y, shortcut.y, 2)
+        attach(job, c.FL_X_NORMS, shortcut.x_norms, 2)
+        attach(job, c.FL_Y_NORMS, shortcut.y_norms, 2)
+    return 0
+
+
+cdef fl_context context_for(c.fl_job *job) noexcept:
+    cdef fl_context context = new_context()
+    job.kernels = c.fl_distance_kernels_for(context.isa, job.metric.single)
+    return context
+
+
+cdef int run(driver function, c.fl_job *job) except -1:
+    cdef fl_context context = context_for(job)
+    with nogil:
+        status = function(&context, job)
+    return check(status)
+
+
+def prepare(Recipe recipe, cnp.ndarray x, cnp.ndarray out):
+    cdef c.fl_job job
+    start(&job, recipe, out, 1)
+    attach(&job, c.FL_X, x, 1)
+    attach(&job, c.FL_OUT, out, 1)
+    run(c.fl_prepare, &job)
+
+
+def paired(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
+    cdef c.fl_job job
+    start(&job, recipe, out, 0)
+    attach(&job, c.FL_X, x, 1)
+    attach(&job, c.FL_Y, y, 1)
+    attach(&job, c.FL_OUT, out, 0)
+    run(c.fl_paired, &job)
+
+
+def all_pairs(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, shortcut):
+    cdef c.fl_job job
+    cdef c.fl_shortcut room
+    cdef int pair_axes = 1 if y is None else 2
+    start(&job, recipe, out, pair_axes)
+    attach_rows(&job, x, y)
+    attach(&job, c.FL_OUT, out, pair_axes)
+    attach_shortcut(&job, &room, shortcut)
+    run(c.fl_all_pairs, &job)
+
+
+def nearest(
+    Recipe recipe,
+    cnp.ndarray x,
+    cnp.ndarray y,
+    cnp.ndarray distances,
+    cnp.ndarray indices,
+    Py_ssize_t segments,
+    bint tiled,
+    shortcut,
+):
+    cdef c.fl_job job
+    cdef c.fl_shortcut room
+    cdef Py_ssize_t k = distances.shape[1] // segments
+    start(&job, recipe, distances, 2)
+    attach_rows(&job, x, y)
+    attach(&job, c.FL_OUT, distances, 2)
+    attach(&job, c.FL_INDICES, indices, 2)
+    attach_shortcut(&job, &room, shortcut)
+    cdef fl_context context = context_for(&job)
+    with nogil:
+        status = c.fl_nearest(&context, &job, k, segments, tiled)
+    check(status)
+
+
+def gradient(
+    Recipe recipe,
+    cnp.ndarray x,
+    cnp.ndarray y,
+    cnp.ndarray given,
+    cnp.ndarray grad,
+    cnp.ndarray dist,
+    cnp.ndarray out,
+    bint is_paired,
+):
+    cdef c.fl_job job
+    cdef int pair_axes = 0 if is_paired else 1 if y is None else 2
+    cdef int row_axes = 1 if is_paired else 2
+    start(&job, recipe, grad, pair_axes)
+    if is_paired:
+        attach(&job, c.FL_X, x, 1)
+        attach(&job, c.FL_Y, y, 1)
+    else:
+        attach_rows(&job, x, y)
+    attach(&job, c.FL_GIVEN, given, row_axes)
+    attach(&job, c.FL_OUT, out, row_axes)
+    attach(&job, c.FL_GRAD, grad, pair_axes)
+    attach(&job, c.FL_DIST, dist, pair_axes)
+    run(c.fl_paired_gradient if is_paired else c.fl_all_pairs_gradient, &job)
+
+
+cdef c.fl_forms forms_of(cnp.ndarray condensed, cnp.ndarray square) noexcept:
+    cdef c.fl_forms forms
+    forms.condensed = <char *>address(condensed)
+    forms.square = <char *>address(square)
+    forms.n = square.shape[0]
+    forms.item_size = cnp.PyArray_ITEMSIZE(square)
+    return forms
+
+
+def convert_form(cnp.ndarray condensed, cnp.ndarray square, bint to_square):
+    cdef c.fl_forms forms = forms_of(condensed, square)
+    cdef fl_context context = new_context()
+    with nogil:
+        status = (c.fl_to_square if to_square else c.fl_to_condensed)(&context, &forms)
+    check(status)
+
+
+def is_symmetric(cnp.ndarray square, bint floating):
+    cdef c.fl_forms forms = forms_of(None, square)
+    cdef fl_context context = new_context()
+    cdef c.c_bool symmetric = False
+    with nogil:
+        status = c.fl_is_symmetric(&context, &forms, floating, &symmetric)
+    check(status)
+    return symmetric

@@ -1,0 +1,91 @@
+"""Each metric in the kernels' terms, which ``_src/kernels/distance/metric.h`` defines."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastlinalg._cpu.distance._native import Recipe
+from fastlinalg._validate import Array
+
+if TYPE_CHECKING:
+    from fastlinalg.spatial._metrics import Metric
+
+
+class _Steps(NamedTuple):
+    transform: str
+    term: str
+    combine: str = "SUM"
+    p: float = 1
+    root: float = 1
+
+
+_STEPS = {
+    "braycurtis": _Steps("AS_IS", "BRAY_CURTIS", "RATIO"),
+    "canberra": _Steps("AS_IS", "CANBERRA"),
+    "chebyshev": _Steps("AS_IS", "LARGEST"),
+    "cityblock": _Steps("AS_IS", "ABS"),
+    "correlation": _Steps("TO_CENTRED_UNIT", "SQUARE", "HALF", p=2),
+    "cosine": _Steps("TO_UNIT", "SQUARE", "HALF", p=2),
+    "dice": _Steps("TO_BITS", "BITS_OVERLAP", "DICE"),
+    "euclidean": _Steps("AS_IS", "SQUARE", p=2, root=2),
+    "hamming": _Steps("AS_IS", "UNEQUAL", "FRACTION"),
+    "jaccard": _Steps("TO_BITS", "BITS_OVERLAP", "JACCARD"),
+    "jensenshannon": _Steps("TO_PROBABILITY", "JENSEN_SHANNON", "FRACTION", root=2),
+    "mahalanobis": _Steps("AS_IS", "SQUARE", p=2, root=2),
+    "rogerstanimoto": _Steps("TO_BITS", "BITS_DIFFER", "ROGERS_TANIMOTO"),
+    "russellrao": _Steps("TO_BITS", "BITS_TABLE", "RUSSELL_RAO"),
+    "seuclidean": _Steps("AS_IS", "SQUARE", p=2, root=2),
+    "sokalsneath": _Steps("TO_BITS", "BITS_OVERLAP", "SOKAL_SNEATH"),
+    "sqeuclidean": _Steps("AS_IS", "SQUARE", p=2),
+    "yule": _Steps("TO_BITS", "BITS_TABLE", "YULE"),
+}
+_HAMMING_OF_BOOLS = _Steps("TO_BITS", "BITS_DIFFER", "FRACTION")
+_SMALL_POWER_LIMIT = 64
+_TINIEST_P = 1e-30  # keeps 1 / p finite in float32; a smaller p gives the same 0, d or inf
+
+
+def _minkowski_steps(p: float) -> _Steps:
+    if p == 0:
+        return _Steps("AS_IS", "DIFFERENT")
+    p = max(p, _TINIEST_P)
+    small = p <= _SMALL_POWER_LIMIT and (2 * p).is_integer()
+    return _Steps("AS_IS", "CUBE" if p == 3 else "SMALL_POWER" if small else "POWER", "SUM", p, p)
+
+
+def _near_one(weights: Array) -> Array:
+    """Scale by a power of two, which is exact, so that the largest is near 1."""
+    return np.asarray(np.ldexp(weights, -np.frexp(weights.max(initial=0))[1]))
+
+
+def recipe_for(metric: "Metric", x: Array, y: Array | None) -> Recipe:
+    """Return the recipe for the distances between rows of these arrays."""
+    name, dtype, columns, weights = metric.name, metric.dtype, x.shape[-1], metric.weights
+    if name == "minkowski":
+        steps = _minkowski_steps(metric.p)
+    elif name == "hamming" and x.dtype.kind == "b" and (y is None or y.dtype.kind == "b"):
+        steps = _HAMMING_OF_BOOLS
+    else:
+        steps = _STEPS[name]
+
+    if name == "jensenshannon":
+        return Recipe(dtype, columns, *steps, 4 * math.log2(metric.base))
+    if metric.form is not None:
+        return Recipe(dtype, columns, *steps, 1, form=metric.form)
+    if weights is None:
+        return Recipe(dtype, columns, *steps, columns)
+    if steps.combine == "SUM":
+        return Recipe(dtype, columns, *steps, 1, weights)
+    # The other metrics are ratios, on which the weights' scale has no effect.
+    weights = _near_one(weights)
+    total = float(weights.sum(dtype=np.float64))
+    if steps.combine == "HALF":
+        return Recipe(dtype, columns, *steps, total, root_weights=np.sqrt(weights))
+    return Recipe(dtype, columns, *steps, total, weights)
+
+
+def plain_recipe(
+    dtype: np.dtype[Any], columns: int, term: str, root: float = 1, weights: Array | None = None
+) -> Recipe:
+    """Return a recipe that sums squares or products of rows as they are."""
+    return Recipe(dtype, columns, "AS_IS", term, "SUM", 2, root, 1, weights)

@@ -1,0 +1,146 @@
+"""Quicker ways to a sum of squares, whose error grows with the norms of the rows.
+
+Each comes with a `slack`: a sum below ``slack * (x.x + y.y)`` may have cancelled, and the driver
+computes that pair again without the shortcut. In a search it is the filter's margin instead.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinalg import _cpu
+from fastlinalg._cpu.distance import _native
+from fastlinalg._cpu.distance._native import Recipe
+from fastlinalg._cpu.distance._recipes import plain_recipe
+from fastlinalg._validate import Array
+
+
+class Shortcut(NamedTuple):
+    """An fl_shortcut with its arrays. Norms have the shape (..., rows, 1)."""
+
+    recipe: Recipe
+    x: Array
+    y: Array
+    x_norms: Array
+    y_norms: Array
+    centre: Array | None
+    slack: float
+
+
+# In units of half an epsilon of x.x + y.y, the products err by at most 80 (a run of 64, and 16
+# runs to a fold), and the norms and the centring by 30 more.
+_PRODUCT_ERROR = 110
+_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_TERMS = (
+    256,
+    32,
+    1e8,
+)  # for the products to repay their set-up
+_CENTRE_SAMPLE, _PAIR_SAMPLE = 31, 128
+_MOST_DOUBTS = 0.02  # of the pairs; each costs as much as ten in a tile
+
+
+def _spread(count: int, length: int, seed: float) -> Array:
+    """Return positions that follow no period of the data, and are the same in every run."""
+    return (np.arange(1, count + 1) * seed % 1 * length).astype(np.intp)
+
+
+def _sample(rows: Array, batch: tuple[int, ...], count: int, seed: float) -> Array:
+    """Return some rows, from the same entries of the batch whatever the seed."""
+    entries = np.unravel_index(_spread(count, int(np.prod(batch)), 3**0.5), (1, *batch))[1:]
+    whole = np.broadcast_to(rows, batch + rows.shape[-2:])
+    return np.asarray(whole[(*entries, _spread(count, rows.shape[-2], seed))])
+
+
+def _centre(rows: Array) -> Array:
+    """Return a point amid the rows. Each coordinate is one of theirs, so integers stay integers."""
+    sample = _sample(rows, rows.shape[:-2], _CENTRE_SAMPLE, 5**0.5)
+    return np.ascontiguousarray(np.sort(sample.T)[:, _CENTRE_SAMPLE // 2])
+
+
+def _squares(x: Array, y: Array | None) -> Array:
+    """Return the squared distances from rows to rows, or to the origin, with inf for NaN."""
+    out = _cpu.empty(x.shape[:-1], x.dtype)
+    y = np.zeros(x.shape[-1], x.dtype) if y is None else y
+    _native.paired(plain_recipe(x.dtype, x.shape[-1], "SQUARE"), x, y, out)
+    np.fmin(out, np.inf, out=out)
+    return out
+
+
+def _with_norms(
+    recipe: Recipe, x: Array, y: Array | None, centre: Array | None, slack: float
+) -> Shortcut:
+    x_norms = _squares(x, centre)[..., None]
+    y_norms = x_norms if y is None else _squares(y, centre)[..., None]
+    return Shortcut(recipe, x, x if y is None else y, x_norms, y_norms, centre, slack)
+
+
+def _by_products(recipe: Recipe, x: Array, y: Array | None, searching: bool) -> Shortcut | None:
+    """Return x.x + y.y - 2 x.y, unless a sample shows that it would often cancel."""
+    other = x if y is None else y
+    (m, columns), n = x.shape[-2:], other.shape[-2]
+    if min(m, n) < _FEWEST_ROWS or columns < _FEWEST_COLUMNS or m * n * columns < _FEWEST_TERMS:
+        return None
+
+    unit_rows = recipe.transform != "AS_IS"
+    error = _PRODUCT_ERROR * float(np.finfo(x.dtype).eps) / 2
+    if unit_rows or searching:
+        slack = 1e-3  # the accuracy promised for cosines is absolute
+    elif x.dtype == np.float32:
+        slack = error / 1e-5 / recipe.root
+    else:
+        slack = 1 / 8  # meets 1e-13, and keeps sums of integers below 2^53
+
+    centre = None if unit_rows else _centre(other)
+    batch = np.broadcast_shapes(x.shape[:-2], other.shape[:-2])
+    a, b = _sample(x, batch, _PAIR_SAMPLE, 2**0.5), _sample(other, batch, _PAIR_SAMPLE, 7**0.5)
+    doubt = _squares(a, centre) * (slack / 2) + _squares(b, centre) * (slack / 2)
+    if np.mean(~(_squares(a, b) / 2 > doubt)) > _MOST_DOUBTS:
+        return None
+    combine = "HALF" if unit_rows else "SUM"
+    products = Recipe(x.dtype, columns, "AS_IS", "PRODUCT", combine, 2, recipe.root, 1)
+    return _with_norms(products, x, y, centre, 2 * error if searching else slack)
+
+
+def _factor(form: Array) -> tuple[Array, Array | None]:
+    """Return B and signs s, None if all are 1, such that ``d @ form @ d == s @ (B @ d)**2``."""
+    symmetric = form / np.float64(2) + form.T / np.float64(2)
+    if not np.isfinite(symmetric).all():
+        return np.full_like(symmetric, np.nan), None
+    try:
+        return np.linalg.cholesky(symmetric).T, None
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(symmetric)
+        return (vectors * np.sqrt(np.abs(values))).T, np.sign(values).astype(form.dtype)
+
+
+def _by_whitening(form: Array, x: Array, y: Array | None, searching: bool) -> Shortcut:
+    """Return the Euclidean distance between rows that were each multiplied by the form's factor."""
+    dtype, columns = x.dtype, x.shape[-1]
+    factor, signs = _factor(form)
+    factor = np.ascontiguousarray(factor, dtype)
+    centre = _centre(x if y is None else y)
+
+    def whiten(rows: Array) -> Array:
+        out = _cpu.empty(rows.shape, dtype)
+        _native.all_pairs(plain_recipe(dtype, columns, "PRODUCT"), rows - centre, factor, out, None)
+        return out
+
+    # A whitened row errs by some epsilons of its norm; these keep that within the tolerance.
+    if dtype == np.float32:
+        slack = 1e-3 if searching else 2**-6
+    else:
+        slack = 1e-7 if searching else 2**-14
+    recipe = plain_recipe(dtype, columns, "SQUARE", 2, signs)
+    return _with_norms(recipe, whiten(x), None if y is None else whiten(y), None, slack)
+
+
+def shortcut_for(
+    recipe: Recipe, x: Array, y: Array | None, searching: bool = False
+) -> Shortcut | None:
+    """Return the shortcut for all pairs of these ready rows, if there is one."""
+    if recipe.form is not None:
+        with np.errstate(all="ignore"):
+            return _by_whitening(recipe.form, x, y, searching)
+    if recipe.term == "SQUARE" and recipe.weights is None:
+        return _by_products(recipe, x, y, searching)
+    return None

@@ -1,0 +1,174 @@
+#include "drivers/distance/blocks.h"
+
+enum { PANEL_BYTES = 192 << 10, POLL_TERMS = 1 << 14 };
+
+static const fl_metric *tile_metric(const fl_job *job)
+{
+    return job->shortcut ? &job->shortcut->metric : &job->metric;
+}
+
+static ptrdiff_t packed_depth(const fl_job *job)
+{
+    return fl_round_up(fl_max(1, fl_min(tile_metric(job)->width, FL_DEPTH)), job->kernels->lanes);
+}
+
+ptrdiff_t fl_block_columns(const fl_job *job)
+{
+    const ptrdiff_t fit = PANEL_BYTES / (packed_depth(job) * job->kernels->size);
+    return fl_round_up(fl_min(fit, FL_BLOCK_COLUMNS), job->kernels->tile_columns);
+}
+
+fl_tiling fl_plan_tiling(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns,
+                         size_t *scratch_bytes)
+{
+    const fl_metric *metric = tile_metric(job);
+    const ptrdiff_t size = job->kernels->size, padded = fl_round_up(columns, job->kernels->lanes);
+    fl_tiling tiling = {.job = job, .metric = metric, .rows = rows, .columns = columns};
+    tiling.stride = padded + job->kernels->lanes; /* keeps a strip's rows in different cache sets */
+
+    ptrdiff_t sums_bytes = fl_term_sums(metric->term) * FL_STRIP_ROWS * tiling.stride * size;
+    if (metric->width > FL_DEPTH) {
+        tiling.strip_bytes = sums_bytes;
+        sums_bytes *= fl_ceil_div(rows, FL_STRIP_ROWS);
+    }
+    tiling.panels = fl_reserve(scratch_bytes, padded * packed_depth(job) * size);
+    tiling.sums = fl_reserve(scratch_bytes, sums_bytes);
+    tiling.totals = fl_reserve(scratch_bytes, metric->width > FL_FOLD_DEPTH ? sums_bytes : 0);
+    tiling.x_sizes = fl_reserve(scratch_bytes, rows * size);
+    tiling.y_sizes = fl_reserve(scratch_bytes, columns * size);
+    tiling.stream = fl_plan_stream(job, true, 1, scratch_bytes);
+    return tiling;
+}
+
+static void drain_strip(const fl_tiling *tiling, const fl_block *block, const fl_strip *strip,
+                        ptrdiff_t top, fl_sink *sink, void *argument)
+{
+    const fl_job *job = tiling->job;
+    const fl_shortcut *shortcut = job->shortcut;
+    for (ptrdiff_t i = top; i < top + strip->rows; i++) {
+        const ptrdiff_t first = block->triangle ? fl_max(0, i + 1 - block->j) : 0;
+        if (first >= block->columns)
+            return;
+        fl_run run = {.sums = fl_at(job, strip->sums, (i - top) * strip->stride + first),
+                      .plane = FL_STRIP_ROWS * strip->stride,
+                      .count = block->columns - first,
+                      .floor = tiling->metric->floor};
+        if (shortcut) {
+            run.x_size = fl_row(&block->operands[FL_X_NORMS], i);
+            run.y_sizes = fl_row(&block->operands[FL_Y_NORMS], block->j + first);
+            run.slack = shortcut->slack;
+            run.expanded = shortcut->metric.term == FL_PRODUCT;
+            if (run.expanded)
+                run.floor = job->metric.floor;
+        }
+        sink(argument, i, block->j + first, &run);
+    }
+}
+
+void fl_sum_block(const fl_tiling *tiling, const fl_block *block, fl_sink *sink, void *argument,
+                  fl_worker *worker)
+{
+    const fl_job *job = tiling->job;
+    const fl_matrix x = block->operands[job->shortcut ? FL_TILE_X : FL_X];
+    const fl_matrix y = fl_from(block->operands[job->shortcut ? FL_TILE_Y : FL_Y], block->j, 0);
+    const ptrdiff_t width = tiling->metric->width;
+    const ptrdiff_t bottom = block->triangle
+                                 ? fl_min(block->i + block->rows, block->j + block->columns - 1)
+                                 : block->i + block->rows;
+    char *scratch = worker->scratch;
+    fl_strip strip = {.centre = job->shortcut ? job->shortcut->centre : NULL,
+                      .panels = scratch + tiling->panels,
+                      .count = block->columns,
+                      .stride = tiling->stride};
+    do {
+        strip.depth = fl_min(FL_DEPTH, width - strip.start);
+        job->kernels->pack(&y, strip.count, strip.start, strip.depth, strip.centre,
+                           scratch + tiling->panels);
+        for (ptrdiff_t i = block->i, offset = 0; i < bottom;
+             i += FL_STRIP_ROWS, offset += tiling->strip_bytes) {
+            if (strip.count * width > POLL_TERMS && fl_cancelled(worker))
+                return;
+            strip.x = fl_from(x, i, 0);
+            strip.rows = (int)fl_min(FL_STRIP_ROWS, bottom - i);
+            strip.first = block->triangle ? fl_max(0, i + 1 - block->j) : 0;
+            strip.sums = scratch + tiling->sums + offset;
+            strip.totals = width > FL_FOLD_DEPTH ? scratch + tiling->totals + offset : NULL;
+            job->kernels->sum_strip(tiling->metric, &strip);
+            if (strip.start + strip.depth == width)
+                drain_strip(tiling, block, &strip, i, sink, argument);
+        }
+        strip.start += FL_DEPTH;
+    } while (strip.start < width);
+}
+
+void fl_measure_pair(const fl_tiling *tiling, const fl_matrix operands[], ptrdiff_t i, ptrdiff_t j,
+                     void *out, fl_worker *worker)
+{
+    fl_stream_pairs(&tiling->stream, fl_from(operands[FL_X], i, 0), fl_from(operands[FL_Y], j, 0),
+                    1, out, worker);
+}
+
+typedef struct {
+    const fl_tiling *tiling;
+    const fl_block *block;
+    fl_matrix out;
+    fl_worker *worker;
+    void *x_sizes, *y_sizes;
+    bool surveyed;
+} measurement;
+
+/* One look at each row settles in bulk what would be in doubt pair by pair: that a row has a NaN,
+ * or that a sum of 0 means equal rows and not underflow. */
+static void survey(measurement *state)
+{
+    const fl_job *job = state->tiling->job;
+    const fl_block *block = state->block;
+    const fl_matrix x = fl_from(block->operands[FL_X], block->i, 0);
+    const fl_matrix y = fl_from(block->operands[FL_Y], block->j, 0);
+    job->kernels->survey(&job->metric, &x, block->rows, state->x_sizes);
+    job->kernels->survey(&job->metric, &y, block->columns, state->y_sizes);
+    state->surveyed = true;
+}
+
+static void write_distances(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *run)
+{
+    measurement *state = argument;
+    const fl_tiling *tiling = state->tiling;
+    const fl_job *job = tiling->job;
+    const fl_block *block = state->block;
+    void *out = block->triangle ? fl_at(job, state->out.data, fl_condensed(job->n, i, j))
+                                : fl_row(&state->out, i - block->i);
+    if (state->surveyed) {
+        run->x_size = fl_at(job, state->x_sizes, i - block->i);
+        run->y_sizes = fl_at(job, state->y_sizes, j - block->j);
+        run->slack = 1;
+        run->floor = 0;
+    }
+
+    int doubts[FL_BLOCK_COLUMNS];
+    const int found = job->kernels->finish(tiling->metric, run, out, doubts);
+    if (found && !run->x_size) {
+        survey(state);
+        write_distances(state, i, j, run);
+        return;
+    }
+    for (int k = 0; k < found; k++) {
+        void *distance = fl_at(job, out, doubts[k]);
+        if (job->shortcut)
+            fl_measure_pair(tiling, block->operands, i, j + doubts[k], distance, state->worker);
+        else
+            fl_mend(&tiling->stream, fl_row(&block->operands[FL_X], i),
+                    fl_row(&block->operands[FL_Y], j + doubts[k]), distance, state->worker);
+    }
+}
+
+void fl_measure_block(const fl_tiling *tiling, const fl_block *block, fl_matrix out,
+                      fl_worker *worker)
+{
+    char *scratch = worker->scratch;
+    measurement state = {
+        tiling, block, out, worker, scratch + tiling->x_sizes, scratch + tiling->y_sizes, false};
+    if (fl_tile_drops_nan(tiling->metric->term))
+        survey(&state);
+    fl_sum_block(tiling, block, write_distances, &state, worker);
+}

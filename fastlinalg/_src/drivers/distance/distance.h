@@ -1,0 +1,74 @@
+/* The entry points of the distance drivers. */
+#ifndef FL_DISTANCE_H
+#define FL_DISTANCE_H
+
+#include "kernels/distance/kernels.h"
+#include "runtime/parallel.h"
+
+/* The arrays that a job can have. Each is a batch of matrices. */
+typedef enum {
+    FL_X,       /* m rows */
+    FL_Y,       /* n rows */
+    FL_OUT,     /* distances; for a gradient or fl_prepare, the shape of X */
+    FL_INDICES, /* of the nearest rows */
+    FL_GRAD,    /* of the distances */
+    FL_DIST,    /* the distances, if known */
+    FL_GIVEN,   /* X before its transform */
+    /* For a shortcut: the rows that its tiles read, and their squared norms. */
+    FL_TILE_X,
+    FL_TILE_Y,
+    FL_X_NORMS,
+    FL_Y_NORMS,
+    FL_OPERANDS
+} fl_operand;
+
+typedef struct {
+    int axes;
+    ptrdiff_t size; /* the product of the shape */
+    ptrdiff_t shape[FL_MAX_AXES];
+    ptrdiff_t strides[FL_MAX_AXES][FL_OPERANDS]; /* bytes; 0 where an operand is broadcast */
+} fl_batch;
+
+/* A quicker way to a metric's sums, whose error is in proportion to the rows' squared norms rather
+ * than to the sum: x.x + y.y - 2 x.y, or the differences of rows that were transformed first. */
+typedef struct {
+    fl_metric metric;   /* for the tiles; with FL_PRODUCT it is the first kind */
+    const void *centre; /* subtracted from every row, or NULL */
+    double slack;       /* a sum below slack * (x.x + y.y) is computed again, without shortcut */
+} fl_shortcut;
+
+typedef struct {
+    const fl_distance_kernels *kernels;
+    fl_metric metric;
+    const fl_shortcut *shortcut; /* or NULL */
+    ptrdiff_t m, n;
+    bool same_rows; /* Y is X: arrays over pairs are condensed, and no row is its own neighbour */
+    fl_matrix operands[FL_OPERANDS];
+    fl_batch batch;
+} fl_job;
+
+/* The names of the enumerators without "FL_", by which Python chooses them; each ends in NULL. */
+extern const char *const fl_transform_names[], *const fl_term_names[], *const fl_combine_names[];
+
+const fl_distance_kernels *fl_distance_kernels_for(fl_isa isa, bool single);
+
+/* These two take any rows. Their batch includes the axis of rows, as does fl_paired_gradient's. */
+
+/* OUT = X, made ready. */
+fl_status fl_prepare(fl_context *context, fl_job *job);
+/* The distance from each row of X to its row of Y. */
+fl_status fl_paired(fl_context *context, fl_job *job);
+
+/* The rest need ready rows. */
+
+/* The distance from every row of X to every row of Y. */
+fl_status fl_all_pairs(fl_context *context, fl_job *job);
+/* For each row of X, its k nearest in each of `segments` equal parts of Y: (m, segments * k). There
+ * is no batch. Unless `tiled`, it takes any rows. */
+fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t segments, bool tiled);
+/* The gradients of these with respect to X, summed over the axes on which OUT is broadcast.
+ * OUT must not be empty. */
+fl_status fl_paired_gradient(fl_context *context, fl_job *job);
+fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job);
+
+#endif

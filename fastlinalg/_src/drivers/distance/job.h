@@ -1,0 +1,52 @@
+/* Finding one's way in a job: its batch, its reals and its condensed arrays. */
+#ifndef FL_DISTANCE_JOB_H
+#define FL_DISTANCE_JOB_H
+
+#include "drivers/distance/distance.h"
+#include "runtime/scratch.h"
+
+/* Drops axes of length 1 and merges those that every operand walks as one. */
+void fl_simplify_batch(fl_batch *batch);
+/* Moves the axes on which `operand` is broadcast into a batch of their own. */
+void fl_split_batch(fl_batch *batch, fl_operand operand, fl_batch *broadcast);
+/* Makes one axis of the batch the operands' rows, and returns its length. */
+ptrdiff_t fl_take_rows(fl_job *job);
+/* The operands of one entry of the batch. */
+void fl_locate(const fl_batch *batch, ptrdiff_t entry, const fl_matrix from[FL_OPERANDS],
+               fl_matrix to[FL_OPERANDS]);
+
+/* The rough cost of one pair's sums. */
+double fl_pair_cycles(const fl_job *job);
+
+FL_INLINE void *fl_at(const fl_job *job, const void *reals, ptrdiff_t index)
+{
+    return (char *)reals + index * job->kernels->size;
+}
+
+FL_INLINE double fl_get(const fl_job *job, const void *real)
+{
+    return job->metric.single ? *(const float *)real : *(const double *)real;
+}
+
+FL_INLINE void fl_put(const fl_job *job, void *real, double value)
+{
+    if (job->metric.single)
+        *(float *)real = (float)value;
+    else
+        *(double *)real = value;
+}
+
+/* Rows of the working type, `stride` reals apart. */
+FL_INLINE fl_matrix fl_working_matrix(const fl_job *job, void *data, ptrdiff_t stride)
+{
+    const ptrdiff_t size = job->kernels->size;
+    return (fl_matrix){data, stride * size, size, job->metric.single ? FL_FLOAT32 : FL_FLOAT64};
+}
+
+/* Where the pair i < j stands in the condensed array of n rows. */
+FL_INLINE ptrdiff_t fl_condensed(ptrdiff_t n, ptrdiff_t i, ptrdiff_t j)
+{
+    return i * n - i * (i + 1) / 2 + j - i - 1;
+}
+
+#endif

@@ -1,0 +1,182 @@
+#include "drivers/distance/stream.h"
+
+enum { CHUNK_BYTES = 16 << 10, LONG_ROW = 1 << 10 };
+
+/* Whether the kernels can read an operand in place, apart from the transform. */
+static bool is_working(const fl_job *job, fl_operand operand)
+{
+    const fl_matrix *a = &job->operands[operand], working = fl_working_matrix(job, NULL, 0);
+    uintptr_t addresses = (uintptr_t)a->data | (uintptr_t)a->row_stride;
+    for (int axis = 0; axis < job->batch.axes; axis++)
+        addresses |= (uintptr_t)job->batch.strides[axis][operand];
+    return a->element == working.element && addresses % (uintptr_t)job->kernels->size == 0 &&
+           (a->column_stride == working.column_stride || job->metric.columns <= 1);
+}
+
+static ptrdiff_t chunk_of(const fl_job *job)
+{
+    const ptrdiff_t row_bytes = fl_max(1, job->metric.columns * job->kernels->size);
+    /* Enough rows to use whole cache lines of a matrix in Fortran order, unless they are huge. */
+    const ptrdiff_t least = row_bytes <= CHUNK_BYTES ? 16 : 1;
+    return fl_min(FL_STREAM_PAIRS, fl_max(least, CHUNK_BYTES / row_bytes / 16 * 16));
+}
+
+fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs, size_t *scratch_bytes)
+{
+    const fl_metric *metric = &job->metric;
+    const ptrdiff_t row_bytes = metric->columns * job->kernels->size;
+    fl_stream stream = {.job = job, .chunk = fl_min(chunk_of(job), most_pairs), .ready = ready};
+    stream.x_working = is_working(job, FL_X);
+    stream.y_working = is_working(job, FL_Y);
+    const bool transformed = metric->transform != FL_AS_IS;
+    if (!ready && (transformed || !stream.x_working))
+        stream.x_rows = fl_reserve(scratch_bytes, stream.chunk * row_bytes);
+    if (!ready && job->operands[FL_Y].data && (transformed || !stream.y_working))
+        stream.y_rows = fl_reserve(scratch_bytes, stream.chunk * row_bytes);
+    stream.sums = fl_reserve(scratch_bytes, FL_MAX_SUMS * stream.chunk * job->kernels->size);
+    stream.results = fl_reserve(scratch_bytes, stream.chunk * job->kernels->size);
+    stream.mend = fl_reserve(scratch_bytes, metric->form ? 2 * row_bytes : 0);
+    return stream;
+}
+
+/* Returns the rows ready: in place if they are, and otherwise in `room`. */
+static fl_matrix make_ready(const fl_job *job, fl_matrix rows, bool working, ptrdiff_t count,
+                            fl_matrix room)
+{
+    if (rows.row_stride == 0) {
+        room.row_stride = 0;
+        count = 1;
+    }
+    if (!working) {
+        job->kernels->load(&rows, count, job->metric.columns, &room);
+        rows = room;
+    }
+    if (job->metric.transform == FL_AS_IS)
+        return rows;
+    job->kernels->transform(&job->metric, &rows, count, &room);
+    return room;
+}
+
+static fl_matrix room_at(const fl_job *job, fl_worker *worker, size_t offset)
+{
+    return fl_working_matrix(job, (char *)worker->scratch + offset, job->metric.columns);
+}
+
+void fl_mend(const fl_stream *stream, const void *x, const void *y, void *out, fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    if ((job->metric.form || job->metric.width > LONG_ROW) && fl_cancelled(worker))
+        return;
+    fl_put(job, out,
+           job->kernels->mend(&job->metric, x, y, (char *)worker->scratch + stream->mend));
+}
+
+void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count, void *out,
+                     fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    const fl_metric *metric = &job->metric;
+    if (!stream->ready) {
+        x = make_ready(job, x, stream->x_working, count, room_at(job, worker, stream->x_rows));
+        y = make_ready(job, y, stream->y_working, count, room_at(job, worker, stream->y_rows));
+    }
+    if (metric->form) {
+        for (ptrdiff_t i = 0; i < count; i++)
+            fl_mend(stream, fl_row(&x, i), fl_row(&y, i), fl_at(job, out, i), worker);
+        return;
+    }
+
+    void *sums = (char *)worker->scratch + stream->sums;
+    int doubts[FL_STREAM_PAIRS];
+    const fl_run run = {.sums = sums, .plane = count, .count = count, .floor = metric->floor};
+    job->kernels->sum_pairs(metric, &x, &y, count, sums, run.plane);
+    for (int i = 0, found = job->kernels->finish(metric, &run, out, doubts); i < found; i++)
+        fl_mend(stream, fl_row(&x, doubts[i]), fl_row(&y, doubts[i]), fl_at(job, out, doubts[i]),
+                worker);
+}
+
+/* A loop over the rows of a whole batch, in chunks. */
+typedef struct {
+    fl_stream stream;
+    ptrdiff_t rows, chunks; /* per entry of the batch */
+    void (*handle)(const fl_stream *, const fl_matrix operands[], ptrdiff_t first, ptrdiff_t count,
+                   fl_worker *);
+} row_loop;
+
+static void chunks_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const row_loop *loop = argument;
+    const fl_job *job = loop->stream.job;
+    const ptrdiff_t chunk = loop->stream.chunk;
+    fl_matrix operands[FL_OPERANDS];
+    for (ptrdiff_t item = begin; item < end; item++) {
+        const ptrdiff_t first = item % loop->chunks * chunk;
+        if (item == begin || first == 0)
+            fl_locate(&job->batch, item / loop->chunks, job->operands, operands);
+        loop->handle(&loop->stream, operands, first, fl_min(chunk, loop->rows - first), worker);
+    }
+}
+
+static fl_status for_chunks(fl_context *context, fl_job *job, row_loop loop, double row_cycles)
+{
+    fl_simplify_batch(&job->batch);
+    if (job->batch.size == 0)
+        return FL_OK;
+    loop.rows = fl_take_rows(job);
+    size_t scratch_bytes = 0;
+    loop.stream = fl_plan_stream(job, false, loop.rows, &scratch_bytes);
+    loop.chunks = fl_ceil_div(loop.rows, loop.stream.chunk);
+    return fl_parallel_for(context,
+                           &(fl_loop){chunks_task, &loop, job->batch.size * loop.chunks,
+                                      (double)loop.stream.chunk * row_cycles, scratch_bytes});
+}
+
+double fl_read_cycles(const fl_job *job)
+{
+    const double vectors = (double)job->metric.columns / job->kernels->lanes;
+    return job->metric.transform == FL_AS_IS ? 4 + 2 * vectors : 30 + 4 * vectors;
+}
+
+static void paired_chunk(const fl_stream *stream, const fl_matrix operands[], ptrdiff_t first,
+                         ptrdiff_t count, fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    const fl_matrix out = fl_from(operands[FL_OUT], first, 0);
+    const bool adjacent = out.row_stride == job->kernels->size || count == 1;
+    char *apart = (char *)worker->scratch + stream->results;
+    fl_stream_pairs(stream, fl_from(operands[FL_X], first, 0), fl_from(operands[FL_Y], first, 0),
+                    count, adjacent ? out.data : apart, worker);
+    if (!adjacent) {
+        const fl_matrix results = fl_working_matrix(job, apart, 1);
+        job->kernels->load(&results, count, 1, &out);
+    }
+}
+
+fl_status fl_paired(fl_context *context, fl_job *job)
+{
+    return for_chunks(context, job, (row_loop){.handle = paired_chunk},
+                      2 * fl_read_cycles(job) + fl_pair_cycles(job));
+}
+
+static void prepare_chunk(const fl_stream *stream, const fl_matrix operands[], ptrdiff_t first,
+                          ptrdiff_t count, fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    const fl_matrix out = fl_from(operands[FL_OUT], first, 0);
+    fl_matrix rows = fl_from(operands[FL_X], first, 0);
+    if (job->metric.transform == FL_AS_IS) {
+        job->kernels->load(&rows, count, job->metric.columns, &out);
+        return;
+    }
+    if (!stream->x_working) {
+        const fl_matrix room = room_at(job, worker, stream->x_rows);
+        job->kernels->load(&rows, count, job->metric.columns, &room);
+        rows = room;
+    }
+    job->kernels->transform(&job->metric, &rows, count, &out);
+}
+
+fl_status fl_prepare(fl_context *context, fl_job *job)
+{
+    return for_chunks(context, job, (row_loop){.handle = prepare_chunk}, 2 * fl_read_cycles(job));
+}

@@ -1,0 +1,32 @@
+/* Distances between rows that are read where they lie, and made ready on the way. */
+#ifndef FL_DISTANCE_STREAM_H
+#define FL_DISTANCE_STREAM_H
+
+#include "drivers/distance/job.h"
+
+enum { FL_STREAM_PAIRS = 256 };
+
+/* The layout of a thread's scratch memory. */
+typedef struct {
+    const fl_job *job;
+    ptrdiff_t chunk; /* the most pairs in a call: few enough that their rows stay in cache */
+    bool ready;      /* the rows are known to be so */
+    bool x_working, y_working; /* they need no conversion */
+    size_t x_rows, y_rows, sums, mend;
+    size_t results; /* room for a chunk of distances, for the caller */
+} fl_stream;
+
+fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs,
+                         size_t *scratch_bytes);
+
+/* The rough cost of fetching a row and making it ready. */
+double fl_read_cycles(const fl_job *job);
+
+/* Writes the distances between `count` rows of x and of y, side by side. */
+void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count, void *out,
+                     fl_worker *worker);
+
+/* A distance between two ready rows whose sum was in doubt. */
+void fl_mend(const fl_stream *stream, const void *x, const void *y, void *out, fl_worker *worker);
+
+#endif

@@ -1,0 +1,165 @@
+/* From sums to distances, and the test for which of them to doubt. */
+#include "kernels/distance/terms.h"
+
+FL_INLINE vec combined(fl_combine how, const vec sum[FL_MAX_SUMS], vec total, bool weighted)
+{
+    const vec differ = sum[0], twice = vec_add(differ, differ), zero = vec_zero();
+    switch (how) {
+    case FL_SUM: return sum[0];
+    case FL_FRACTION: return vec_div(sum[0], total);
+    case FL_HALF: return vec_min(vec_mul(sum[0], vec_splat(0.5f)), vec_splat(2));
+    case FL_RATIO: return vec_div(sum[0], sum[1]);
+    case FL_DICE: return vec_div(differ, vec_add(differ, vec_add(sum[1], sum[1])));
+    case FL_JACCARD:
+        return vec_keep(vec_ne(differ, zero), vec_div(differ, vec_add(differ, sum[1])));
+    case FL_ROGERS_TANIMOTO: return vec_div(twice, vec_add(total, differ));
+    case FL_SOKAL_SNEATH: return vec_div(twice, vec_add(twice, sum[1]));
+    default: break;
+    }
+    const vec one_only = vec_add(sum[0], sum[1]);
+    const vec neither = weighted ? sum[3] : vec_sub(total, vec_add(one_only, sum[2]));
+    if (how == FL_RUSSELL_RAO)
+        return vec_div(vec_add(one_only, neither), total);
+    const vec against = vec_mul(sum[0], sum[1]);
+    return vec_keep(vec_ne(against, zero),
+                    vec_div(vec_add(against, against), vec_muladd(sum[2], neither, against)));
+}
+
+/* An fl_run and its metric, in a form that stays in registers. */
+typedef struct {
+    const real *sums, *y_sizes;
+    ptrdiff_t plane;
+    int planes;
+    fl_combine combine;
+    bool weighted, expanded;
+    vec x_size, slack, floor, total;
+} reader;
+
+/* A constant `plain` promises FL_SUM, the case that has to be quick. */
+FL_INLINE reader reader_of(const fl_metric *metric, const fl_run *run, bool plain)
+{
+    return (reader){
+        .sums = run->sums,
+        .y_sizes = run->y_sizes,
+        .plane = run->plane,
+        .planes = plain ? 1 : fl_term_sums(metric->term),
+        .combine = plain ? FL_SUM : metric->combine,
+        .weighted = metric->weights != NULL,
+        .expanded = run->expanded,
+        .x_size = vec_splat(run->x_size ? *(const real *)run->x_size : 0),
+        .slack = vec_splat((real)run->slack),
+        .floor = vec_splat((real)run->floor),
+        .total = vec_splat((real)metric->total),
+    };
+}
+
+/* Reads a vector of pairs' sums; returns the bound below which they are in doubt. */
+FL_INLINE vec read_sums(const reader *r, ptrdiff_t j, ptrdiff_t left, vec sum[FL_MAX_SUMS])
+{
+    FL_UNROLL for (int s = 0; s < FL_MAX_SUMS; s++)
+        sum[s] = s < r->planes ? vec_load_upto(r->sums + s * r->plane + j, left) : vec_zero();
+    if (!r->y_sizes)
+        return r->floor;
+    const vec size = vec_add(r->x_size, vec_load_upto(r->y_sizes + j, left));
+    if (r->expanded)
+        sum[0] = vec_negmuladd(sum[0], vec_splat(2), size);
+    return vec_muladd(size, r->slack, r->floor);
+}
+
+FL_INLINE mask between(vec low, vec a)
+{
+    return mask_and(vec_le(low, a), vec_le(a, vec_splat(REAL_MAX)));
+}
+
+FL_INLINE unsigned lanes_upto(ptrdiff_t left) { return (1u << fl_min(left, VEC_LANES)) - 1; }
+
+typedef enum { NO_ROOT, SQUARE_ROOT, ANY_ROOT } root_kind;
+
+FL_INLINE int finish_vector(const reader *r, root_kind root, split_exponent root_power,
+                            ptrdiff_t j, ptrdiff_t left, real *out, int *doubts)
+{
+    vec sum[FL_MAX_SUMS];
+    const vec low = read_sums(r, j, left, sum);
+    mask trusted = between(low, vec_abs(sum[0]));
+    if (r->combine == FL_RATIO)
+        trusted = mask_and(trusted, between(low, sum[1]));
+
+    vec distance = combined(r->combine, sum, r->total, r->weighted);
+    if (root == SQUARE_ROOT) {
+        distance = vec_sqrt(distance);
+    } else if (root == ANY_ROOT) {
+        distance = vec_pow(distance, root_power);
+        trusted = mask_and(trusted, mask_or(between(vec_splat(REAL_MIN), distance),
+                                            vec_eq(sum[0], vec_zero())));
+    }
+
+    int found = 0;
+    if (~mask_bits(trusted) & lanes_upto(left)) {
+        const mask nan = vec_isnan(low);
+        distance = vec_select(nan, low, distance);
+        const unsigned in_doubt = ~mask_bits(mask_or(trusted, nan)) & lanes_upto(left);
+        for (int lane = 0; in_doubt >> lane; lane++)
+            if (in_doubt >> lane & 1)
+                doubts[found++] = (int)j + lane;
+    }
+    vec_store_upto(out + j, distance, left);
+    return found;
+}
+
+FL_INLINE int finish(const fl_metric *metric, const fl_run *run, bool plain, root_kind root,
+                     real *out, int *doubts)
+{
+    const reader r = reader_of(metric, run, plain);
+    const split_exponent root_power = exponent_of(metric->root_power);
+    const ptrdiff_t count = run->count;
+    int found = 0;
+    ptrdiff_t j = 0;
+    for (; j + VEC_LANES <= count; j += VEC_LANES)
+        found += finish_vector(&r, root, root_power, j, VEC_LANES, out, doubts + found);
+    if (j < count)
+        found += finish_vector(&r, root, root_power, j, count - j, out, doubts + found);
+    return found;
+}
+
+int KERNEL(finish)(const fl_metric *metric, const fl_run *run, void *out, int *doubts)
+{
+    const root_kind root = metric->root == 1 ? NO_ROOT : metric->root == 2 ? SQUARE_ROOT : ANY_ROOT;
+    if (metric->combine == FL_SUM && root == NO_ROOT)
+        return finish(metric, run, true, NO_ROOT, out, doubts);
+    if (metric->combine == FL_SUM && root == SQUARE_ROOT)
+        return finish(metric, run, true, SQUARE_ROOT, out, doubts);
+    return finish(metric, run, false, root, out, doubts);
+}
+
+FL_INLINE unsigned lanes_within(const reader *r, ptrdiff_t j, ptrdiff_t left, vec limit)
+{
+    vec sum[FL_MAX_SUMS];
+    const vec error = read_sums(r, j, left, sum);
+    const vec largest = r->combine == FL_RATIO ? vec_add(sum[0], sum[1]) : sum[0];
+    sum[0] = vec_sub(sum[0], error);
+    const vec least = combined(r->combine, sum, r->total, r->weighted);
+    /* A sum that overflowed, or is NaN, proves nothing. */
+    const mask beyond = mask_and(vec_lt(limit, least), vec_le(largest, vec_splat(REAL_MAX)));
+    return ~mask_bits(beyond) & lanes_upto(left);
+}
+
+FL_INLINE ptrdiff_t next_within(const reader r, ptrdiff_t j, ptrdiff_t count, vec limit)
+{
+    unsigned lanes = 0;
+    while (j + VEC_LANES <= count && !(lanes = lanes_within(&r, j, VEC_LANES, limit)))
+        j += VEC_LANES;
+    if (!lanes && (j == count || !(lanes = lanes_within(&r, j, count - j, limit))))
+        return count;
+    for (; !(lanes & 1); lanes >>= 1)
+        j++;
+    return j;
+}
+
+ptrdiff_t KERNEL(next_within)(const fl_metric *metric, const fl_run *run, ptrdiff_t start,
+                              double limit)
+{
+    const vec bound = vec_splat((real)limit);
+    if (metric->combine == FL_SUM)
+        return next_within(reader_of(metric, run, true), start, run->count, bound);
+    return next_within(reader_of(metric, run, false), start, run->count, bound);
+}

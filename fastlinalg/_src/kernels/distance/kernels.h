@@ -1,0 +1,142 @@
+/* The distance kernels of one type and instruction set. Drivers pass the reals as untyped memory.
+ *
+ * The strides of an fl_matrix are in bytes. Others, in reals, belong to scratch memory.
+ */
+#ifndef FL_DISTANCE_KERNELS_H
+#define FL_DISTANCE_KERNELS_H
+
+#include "kernels/distance/metric.h"
+
+/* X(name, C type) */
+#define FL_ELEMENTS(X)                                                                             \
+    X(FL_FLOAT32, float)                                                                           \
+    X(FL_FLOAT64, double)                                                                          \
+    X(FL_BOOL, uint8_t)                                                                            \
+    X(FL_INT8, int8_t)                                                                             \
+    X(FL_INT16, int16_t)                                                                           \
+    X(FL_INT32, int32_t)                                                                           \
+    X(FL_INT64, int64_t)                                                                           \
+    X(FL_UINT8, uint8_t)                                                                           \
+    X(FL_UINT16, uint16_t)                                                                         \
+    X(FL_UINT32, uint32_t)                                                                         \
+    X(FL_UINT64, uint64_t)
+
+#define FL_ELEMENT_NAME(name, type) name,
+typedef enum { FL_ELEMENTS(FL_ELEMENT_NAME) } fl_element;
+
+/* Only `load` takes any element and layout. Other kernels need *ready* rows: transformed, of the
+ * working type, aligned to it, and with adjacent columns. */
+typedef struct {
+    char *data;
+    ptrdiff_t row_stride, column_stride;
+    fl_element element;
+} fl_matrix;
+
+FL_INLINE fl_matrix fl_from(fl_matrix a, ptrdiff_t row, ptrdiff_t column)
+{
+    a.data += row * a.row_stride + column * a.column_stride;
+    return a;
+}
+
+FL_INLINE void *fl_row(const fl_matrix *a, ptrdiff_t row) { return a->data + row * a->row_stride; }
+
+enum {
+    FL_STRIP_ROWS = 6,
+    FL_DEPTH = 256,       /* columns that are packed at a time */
+    FL_FOLD_DEPTH = 1024, /* longer sums are compensated */
+};
+
+/* A few rows of X against the packed rows of Y, over some of the columns. */
+typedef struct {
+    fl_matrix x;
+    int rows;
+    ptrdiff_t start, depth; /* the columns */
+    const void *centre;     /* subtracted from X, or NULL */
+    const void *panels;
+    ptrdiff_t first, count; /* the rows of Y that are wanted: first <= j < count */
+    void *sums, *totals;    /* [sum][FL_STRIP_ROWS][stride]; totals only beyond FL_FOLD_DEPTH */
+    ptrdiff_t stride;
+} fl_strip;
+
+/* The sums of a run of pairs, and how far to trust them. With size = *x_size + y_sizes[j], or 0
+ * if these are NULL, a sum below size * slack + floor is in doubt. A NaN size means a NaN result.
+ */
+typedef struct {
+    const void *sums;
+    ptrdiff_t plane; /* from one of the term's sums to the next */
+    ptrdiff_t count;
+    const void *x_size, *y_sizes;
+    double slack, floor;
+    bool expanded; /* the sums are products x.y and the sizes squared norms */
+} fl_run;
+
+/* A block of pairs' share of the gradient with respect to the rows of X. */
+typedef struct {
+    fl_matrix x, y, out;
+    ptrdiff_t rows, count;
+    void *factors, *scales; /* [rows, rounded up][FL_GRADIENT_STRIDE]: at first grad and dist */
+    void *panels;           /* FL_GRADIENT_STRIDE * FL_GRADIENT_DEPTH reals */
+} fl_gradient_block;
+
+enum {
+    FL_GRADIENT_COUNT = 256,
+    FL_GRADIENT_STRIDE = FL_GRADIENT_COUNT + 16, /* not a power of two, for the cache's sake */
+    FL_GRADIENT_DEPTH = 64,
+    FL_GRADIENT_ROWS = 12, /* a multiple of every variant's tile */
+};
+
+/* Whether a pair's gradient depends on its distance. */
+FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
+{
+    return metric->root != 1 || metric->term == FL_LARGEST;
+}
+
+/* X(return type, name, parameters) */
+#define FL_DISTANCE_KERNELS(X)                                                                     \
+    /* Fills in the derived fields. */                                                             \
+    X(void, complete, (fl_metric * metric))                                                        \
+    /* Converts to the working type. */                                                            \
+    X(void, load, (const fl_matrix *from, ptrdiff_t rows, ptrdiff_t columns, const fl_matrix *to)) \
+    /* `to` may be `from`. */                                                                      \
+    X(void, transform,                                                                             \
+      (const fl_metric *metric, const fl_matrix *from, ptrdiff_t rows, const fl_matrix *to))       \
+    /* Sizes for an fl_run: NaN or infinity for a row that has one, else 0 if the row is coarse,   \
+     * else half the metric's floor. */                                                            \
+    X(void, survey, (const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes))    \
+    /* Writes [vector of rows][depth, rounded up to vectors][lane]. */                             \
+    X(void, pack,                                                                                  \
+      (const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_t depth, const void *centre,  \
+       void *panels))                                                                              \
+    /* Call for each block of columns in turn. */                                                  \
+    X(void, sum_strip, (const fl_metric *metric, const fl_strip *strip))                           \
+    /* Row i of x with row i of y. A sum depends on its two rows alone. */                         \
+    X(void, sum_pairs,                                                                             \
+      (const fl_metric *metric, const fl_matrix *x, const fl_matrix *y, ptrdiff_t count,           \
+       void *sums, ptrdiff_t plane))                                                               \
+    /* Writes the distances, lists those in doubt and returns their number. */                     \
+    X(int, finish, (const fl_metric *metric, const fl_run *run, void *out, int *doubts))           \
+    /* The first pair from `start` on that may be within `limit` before its root, or the count. */ \
+    X(ptrdiff_t, next_within,                                                                      \
+      (const fl_metric *metric, const fl_run *run, ptrdiff_t start, double limit))                 \
+    /* One distance, whatever the magnitudes. With a `form` it needs two rows of scratch. */       \
+    X(double, mend, (const fl_metric *metric, const void *x, const void *y, void *scratch))        \
+    /* These add to `out`, leaving out the weights and the transform. Call the first for each      \
+     * FL_GRADIENT_DEPTH columns in turn. */                                                       \
+    X(void, add_block_gradient,                                                                    \
+      (const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t start))                  \
+    X(void, add_pair_gradient,                                                                     \
+      (const fl_metric *metric, const void *x, const void *y, double grad, double dist,            \
+       void *out))                                                                                 \
+    /* Applies those to one row; `given` is x before its transform, and is overwritten. */         \
+    X(void, finish_gradient, (const fl_metric *metric, const void *x, void *given, void *out))
+
+#define FL_KERNEL_FIELD(type, name, parameters) type(*name) parameters;
+
+typedef struct {
+    int size;         /* of a real, in bytes */
+    int lanes;        /* reals in a vector */
+    int tile_columns; /* rows of Y in a full tile */
+    FL_DISTANCE_KERNELS(FL_KERNEL_FIELD)
+} fl_distance_kernels;
+
+#endif

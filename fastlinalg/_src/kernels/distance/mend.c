@@ -1,0 +1,218 @@
+/* The careful computation of one distance, for the pairs whose quick sum is in doubt. */
+#include "kernels/distance/row_sum.h"
+
+static real quick_sum(const fl_metric *metric, fl_term term, const real *x, const real *y)
+{
+    fl_metric with_term = *metric;
+    with_term.term = term;
+    real sum;
+    KERNEL(sum_pairs)(&with_term, &(fl_matrix){.data = (char *)x}, &(fl_matrix){.data = (char *)y},
+                      1, &sum, 0);
+    return sum;
+}
+
+static double weight_at(const fl_metric *metric, ptrdiff_t k)
+{
+    return metric->weights ? ((const real *)metric->weights)[k] : 1;
+}
+
+/* fraction * 2^exponent, for what lies outside the range of a double. */
+typedef struct {
+    double fraction;
+    int exponent;
+} wide;
+
+static wide widen(double value, int exponent)
+{
+    int own = 0;
+    const double fraction = isfinite(value) ? frexp(value, &own) : value;
+    return (wide){2 * fraction, exponent + own - 1};
+}
+
+static wide wide_difference(double a, double b)
+{
+    return isinf(a - b) ? widen(fabs(a / 2 - b / 2), 1) : widen(fabs(a - b), 0);
+}
+
+/* A compensated sum of terms of any size. */
+typedef struct {
+    double total, rest;
+    int exponent;
+} wide_sum;
+
+static void add_wide(wide_sum *sum, double fraction, int exponent)
+{
+    if (fraction == 0)
+        return;
+    if (sum->total == 0 || exponent > sum->exponent) {
+        sum->total = ldexp(sum->total, sum->exponent - exponent);
+        sum->rest = ldexp(sum->rest, sum->exponent - exponent);
+        sum->exponent = exponent;
+    }
+    const double before = sum->total;
+    sum->rest += ldexp(fraction, exponent - sum->exponent);
+    sum->total += sum->rest;
+    sum->rest = isfinite(sum->total) ? sum->rest - (sum->total - before) : 0;
+}
+
+/* Adds weight * a * b. */
+static void add_product(wide_sum *sum, double weight, double a, wide b)
+{
+    const wide w = widen(weight, 0);
+    add_wide(sum, w.fraction * a * b.fraction, w.exponent + b.exponent);
+}
+
+/* 2^((whole + part) / divisor), for a whole number that can be too large to round the sum. */
+static wide wide_exp2(double whole, double part, double divisor)
+{
+    const double limit = 1e5, exponent = round((whole + part) / divisor);
+    if (fabs(exponent) > limit)
+        return (wide){1, (int)copysign(limit, exponent)};
+    return (wide){exp2((fma(-exponent, divisor, whole) + part) / divisor), (int)exponent};
+}
+
+/* The last resort for a power, a column at a time: exponents are kept apart throughout. */
+static double wide_power_distance(const fl_metric *metric, const real *x, const real *y)
+{
+    const double p = metric->p;
+    double not_finite = 0;
+    wide unit = {0, 0};
+    for (ptrdiff_t k = 0; k < metric->width; k++) {
+        const double weight = weight_at(metric, k);
+        const wide diff = wide_difference(x[k], y[k]);
+        if (!isfinite(weight) || !isfinite(diff.fraction))
+            not_finite += weight * diff.fraction;
+        else if (weight != 0 && diff.fraction != 0 &&
+                 (unit.fraction == 0 || diff.exponent > unit.exponent ||
+                  (diff.exponent == unit.exponent && diff.fraction > unit.fraction)))
+            unit = diff;
+    }
+    if (not_finite != 0 || unit.fraction == 0)
+        return not_finite < 0 ? NAN : not_finite;
+
+    wide_sum sum = {0, 0, 0};
+    for (ptrdiff_t k = 0; k < metric->width; k++) {
+        const wide diff = wide_difference(x[k], y[k]);
+        if (diff.fraction == 0)
+            continue;
+        const double steps = diff.exponent - unit.exponent, whole = p * steps;
+        const double part = fma(p, steps, -whole) + p * log2(diff.fraction / unit.fraction);
+        add_product(&sum, weight_at(metric, k), 1, wide_exp2(whole, part, 1));
+    }
+    if (sum.total <= 0) /* only negative variances lead here */
+        return sum.total < 0 ? NAN : 0;
+    const wide total = widen(sum.total, sum.exponent);
+    if (metric->root != p) /* a sum of squares */
+        return ldexp(total.fraction * unit.fraction * unit.fraction,
+                     total.exponent + 2 * unit.exponent);
+    const wide root = wide_exp2(total.exponent, log2(total.fraction), p);
+    return ldexp(root.fraction * unit.fraction, root.exponent + unit.exponent);
+}
+
+FL_INLINE real scaled_sum(fl_term term, row_pair pair)
+{
+    return pair.weights ? sum_of((term_kind){term, true, true}, pair)
+                        : sum_of((term_kind){term, false, true}, pair);
+}
+
+/* Dividing by the largest difference cures all but extreme weights and roots. */
+static double power_distance(const fl_metric *metric, const real *x, const real *y)
+{
+    const real largest = quick_sum(metric, FL_LARGEST, x, y);
+    if (isnan(largest))
+        return largest;
+    if (largest == 0 && (!metric->weights || quick_sum(metric, metric->term, x, y) == 0))
+        return 0;
+    if (largest == 0 || isinf(largest) || metric->p <= 1)
+        return wide_power_distance(metric, x, y);
+
+    const row_pair pair = {
+        x,       y,    metric->weights, metric->width, power_of(metric->term_power, metric->term),
+        largest, false};
+    const double sum = metric->term == FL_SQUARE  ? scaled_sum(FL_SQUARE, pair)
+                       : metric->term == FL_CUBE  ? scaled_sum(FL_CUBE, pair)
+                       : metric->term == FL_POWER ? scaled_sum(FL_POWER, pair)
+                                                  : scaled_sum(FL_SMALL_POWER, pair);
+    /* pow rounds 1 / p, which shows in a sum that is very far from 1. */
+    if (!(sum >= fmax(metric->floor, 1e-50) && sum <= 1e50))
+        return wide_power_distance(metric, x, y);
+    return metric->root == 1   ? largest * sum * largest
+           : metric->root == 2 ? largest * sqrt(sum)
+                               : largest * pow(sum, 1 / metric->root);
+}
+
+static double canberra_distance(const fl_metric *metric, const real *x, const real *y)
+{
+    wide_sum sum = {0, 0, 0};
+    for (ptrdiff_t k = 0; k < metric->width; k++) {
+        const wide diff = wide_difference(x[k], y[k]);
+        const wide size = wide_difference(fabs(x[k]), -fabs(y[k]));
+        add_product(&sum, weight_at(metric, k), size.fraction == 0 ? 0 : 1 / size.fraction,
+                    (wide){diff.fraction, diff.exponent - size.exponent});
+    }
+    return ldexp(sum.total, sum.exponent);
+}
+
+static double bray_curtis_distance(const fl_metric *metric, const real *x, const real *y)
+{
+    wide_sum differences = {0, 0, 0}, sums = {0, 0, 0};
+    for (ptrdiff_t k = 0; k < metric->width; k++) {
+        add_product(&differences, weight_at(metric, k), 1, wide_difference(x[k], y[k]));
+        add_product(&sums, weight_at(metric, k), 1, wide_difference(x[k], -y[k]));
+    }
+    return ldexp(differences.total / sums.total, differences.exponent - sums.exponent);
+}
+
+/* Whether rounding alone can have made this value of the form negative. */
+static bool within_rounding(const fl_metric *metric, const real *diff, double value)
+{
+    const real *form = metric->form;
+    double bound = 0;
+    for (ptrdiff_t i = 0; i < metric->width; i++)
+        for (ptrdiff_t j = 0; j < metric->width; j++)
+            bound += fabs((double)diff[i] * *form++ * diff[j]);
+    return -value <= 8 * REAL_EPSILON * bound;
+}
+
+static double form_distance(const fl_metric *metric, const real *x, const real *y, real *diff)
+{
+    const ptrdiff_t width = metric->width;
+    const real largest = quick_sum(metric, FL_LARGEST, x, y);
+    if (largest == 0 || isnan(largest))
+        return largest;
+    const vec half = vec_splat(isinf(largest) ? 0.5f : 1);
+    const real tamer = tamer_of(isinf(largest) ? REAL_MAX : largest);
+    for (ptrdiff_t k = 0; k < width; k += VEC_LANES) {
+        const vec a = vec_load_upto(x + k, width - k), b = vec_load_upto(y + k, width - k);
+        const vec scaled = vec_mul(vec_sub(vec_mul(a, half), vec_mul(b, half)), vec_splat(tamer));
+        vec_store_upto(diff + k, scaled, width - k);
+    }
+
+    real *image = diff + width;
+    const fl_metric products = {.term = FL_PRODUCT, .width = width};
+    const fl_matrix form = {.data = (char *)metric->form, .row_stride = width * sizeof(real)};
+    KERNEL(sum_pairs)(&products, &form, &(fl_matrix){.data = (char *)diff}, width, image, 0);
+    const double value = dot(diff, image, width);
+    if (value < 0 && within_rounding(metric, diff, value))
+        return 0;
+    return sqrt(value) / tamer * (isinf(largest) ? 2 : 1);
+}
+
+double KERNEL(mend)(const fl_metric *metric, const void *x, const void *y, void *scratch)
+{
+    if (metric->form)
+        return form_distance(metric, x, y, scratch);
+    if (metric->combine == FL_SUM && fl_is_power(metric->term))
+        return power_distance(metric, x, y);
+    switch (metric->term) {
+    case FL_LARGEST:
+    case FL_DIFFERENT:
+    case FL_PRODUCT: return quick_sum(metric, metric->term, x, y);
+    case FL_CANBERRA: return canberra_distance(metric, x, y);
+    case FL_BRAY_CURTIS: return bray_curtis_distance(metric, x, y);
+    case FL_JENSEN_SHANNON: /* a row that is not a distribution is infinite throughout */
+        return magnitudes_of(x, metric->width).largest + magnitudes_of(y, metric->width).largest;
+    default:
+        return NAN; /* bounded terms are in doubt only for a NaN or a weight that is infinite */
+    }
+}

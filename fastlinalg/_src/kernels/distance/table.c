@@ -1,0 +1,6 @@
+#include "kernels/distance/variant.h"
+
+#define ENTRY(type, name, parameters) KERNEL(name),
+
+const fl_distance_kernels KERNEL(kernels) = {sizeof(real), VEC_LANES, TILE_VECS * VEC_LANES,
+                                             FL_DISTANCE_KERNELS(ENTRY)};

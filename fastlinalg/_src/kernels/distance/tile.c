@@ -1,0 +1,169 @@
+/* Sums between a few rows of X and packed rows of Y. Each lane owns one pair: there is no
+ * horizontal sum, and packing pads the edges, so there is no tail loop. */
+#include "kernels/distance/terms.h"
+
+enum { ROWS = FL_STRIP_ROWS };
+
+FL_INLINE vec load_centred(const real *row, const real *centre, ptrdiff_t k, ptrdiff_t left)
+{
+    const vec values = vec_load_upto(row + k, left);
+    return centre ? vec_sub(values, vec_load_upto(centre + k, left)) : values;
+}
+
+FL_INLINE void pack_square(const real *const rows[VEC_LANES], const real *centre, ptrdiff_t k,
+                           ptrdiff_t left, real *to)
+{
+    vec square[VEC_LANES];
+    FL_UNROLL for (int j = 0; j < VEC_LANES; j++)
+        square[j] = load_centred(rows[j], centre, k, left);
+    vec_transpose(square);
+    FL_UNROLL for (int j = 0; j < VEC_LANES; j++)
+        vec_store(to + j * VEC_LANES, square[j]);
+}
+
+void KERNEL(pack)(const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_t depth,
+                  const void *centre, void *panels)
+{
+    const ptrdiff_t end = start + depth;
+    real *to = panels;
+    for (ptrdiff_t first = 0; first < count; first += VEC_LANES) {
+        const real *rows[VEC_LANES];
+        FL_UNROLL for (int j = 0; j < VEC_LANES; j++)
+            rows[j] = fl_row(y, fl_min(first + j, count - 1));
+        for (ptrdiff_t k = start; k < end; k += VEC_LANES, to += VEC_LANES * VEC_LANES) {
+            if (end - k >= VEC_LANES)
+                pack_square(rows, centre, k, VEC_LANES, to);
+            else
+                pack_square(rows, centre, k, end - k, to);
+        }
+    }
+}
+
+/* How many terms are added in sequence. In the worst case each costs half a unit in the last
+ * place, and the budget is 167 of those in float and 900 in double; a sum of products has to
+ * leave room for cancellation. */
+FL_INLINE ptrdiff_t run_length(fl_term term)
+{
+    return term == FL_PRODUCT ? 64 : term == FL_LARGEST ? FL_DEPTH : BY_TYPE(128, FL_DEPTH);
+}
+
+typedef struct {
+    const real *x; /* [ROWS][FL_DEPTH] */
+    const real *y;
+    ptrdiff_t panel; /* from one vector of Y's rows to the next */
+    const real *weights;
+    ptrdiff_t depth;
+    real *sums;
+    ptrdiff_t stride;
+    bool fresh; /* the sums hold nothing yet */
+    power p;
+} tile;
+
+FL_INLINE void sum_tile(term_kind kind, int rows, int vecs, tile t)
+{
+    const int sums = fl_term_sums(kind.term);
+    for (ptrdiff_t k = 0; k < t.depth; t.fresh = false) {
+        vec sum[ROWS][TILE_VECS][FL_MAX_SUMS];
+        FL_UNROLL for (int i = 0; i < rows; i++)
+            FL_UNROLL for (int j = 0; j < vecs; j++)
+                FL_UNROLL for (int s = 0; s < sums; s++)
+                    sum[i][j][s] = vec_zero();
+
+        for (const ptrdiff_t end = fl_min(k + run_length(kind.term), t.depth); k < end; k++) {
+            const vec weight = vec_splat(kind.weighted ? t.weights[k] : 1);
+            FL_UNROLL for (int i = 0; i < rows; i++)
+                FL_UNROLL for (int j = 0; j < vecs; j++)
+                    step(kind, sum[i][j], vec_splat(t.x[i * FL_DEPTH + k]),
+                         vec_load(t.y + j * t.panel + k * VEC_LANES), weight, t.p);
+        }
+
+        FL_UNROLL for (int s = 0; s < sums; s++)
+            FL_UNROLL for (int i = 0; i < rows; i++)
+                FL_UNROLL for (int j = 0; j < vecs; j++) {
+                    real *to = t.sums + (s * ROWS + i) * t.stride + j * VEC_LANES;
+                    const vec part = settle(kind, sum[i][j][s]);
+                    vec_store(to, t.fresh ? part : join(kind, vec_load(to), part));
+                }
+    }
+}
+
+FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
+{
+    /* Terms that need more registers get smaller tiles. */
+    const int rows = ROWS / fl_term_sums(kind.term);
+    const int vecs = fl_term_cycles(kind.term) <= 2 ? TILE_VECS : 1;
+    const ptrdiff_t end = fl_ceil_div(strip->count, VEC_LANES);
+    for (ptrdiff_t j = strip->first / VEC_LANES; j < end;) {
+        const bool wide = vecs > 1 && j + vecs <= end;
+        for (int i = 0; i < strip->rows; i += rows) {
+            tile t = whole;
+            t.x += i * FL_DEPTH;
+            t.y += j * t.panel;
+            t.sums += i * t.stride + j * VEC_LANES;
+            if (wide)
+                sum_tile(kind, rows, vecs, t);
+            else
+                sum_tile(kind, rows, 1, t);
+        }
+        j += wide ? vecs : 1;
+    }
+}
+
+#define DEFINE_TILES(term, sums, cycles)                                                           \
+    static void tiles_##term(const fl_strip *strip, const tile *whole)                             \
+    {                                                                                              \
+        if (whole->weights)                                                                        \
+            sum_tiles((term_kind){term, true, false}, strip, *whole);                              \
+        else                                                                                       \
+            sum_tiles((term_kind){term, false, false}, strip, *whole);                             \
+    }
+#define LIST_TILES(term, sums, cycles) tiles_##term,
+
+FL_TERMS(DEFINE_TILES)
+static void (*const TILES[])(const fl_strip *, const tile *) = {FL_TERMS(LIST_TILES)};
+
+static void fold_strip(const fl_metric *metric, const fl_strip *strip, bool first, bool last)
+{
+    for (int s = 0; s < fl_term_sums(metric->term); s++)
+        for (int i = 0; i < strip->rows; i++) {
+            real *sums = (real *)strip->sums + (s * ROWS + i) * strip->stride;
+            real *totals = (real *)strip->totals + (s * ROWS + i) * strip->stride;
+            for (ptrdiff_t j = strip->first / VEC_LANES * VEC_LANES; j < strip->count;
+                 j += VEC_LANES) {
+                vec sum = vec_load(sums + j), total = first ? vec_zero() : vec_load(totals + j);
+                fold(&total, &sum);
+                vec_store(totals + j, total);
+                vec_store(sums + j, last ? total : sum);
+            }
+        }
+}
+
+void KERNEL(sum_strip)(const fl_metric *metric, const fl_strip *strip)
+{
+    /* The copy gives X constant offsets, and frees it from its stride's cache conflicts. */
+    real x[ROWS * FL_DEPTH];
+    const ptrdiff_t start = strip->start, depth = strip->depth, end = start + depth;
+    for (int i = 0; i < ROWS; i++) {
+        const real *row = fl_row(&strip->x, fl_min(i, strip->rows - 1));
+        for (ptrdiff_t k = 0; k < depth; k += VEC_LANES)
+            vec_store(x + i * FL_DEPTH + k, load_centred(row, strip->centre, start + k, depth - k));
+    }
+
+    const tile whole = {
+        .x = x,
+        .y = strip->panels,
+        .panel = fl_round_up(depth, VEC_LANES) * VEC_LANES,
+        .weights = metric->weights ? (const real *)metric->weights + start : NULL,
+        .depth = depth,
+        .sums = strip->sums,
+        .stride = strip->stride,
+        .fresh = start == 0,
+        .p = power_of(metric->term_power, metric->term),
+    };
+    TILES[metric->term](strip, &whole);
+
+    const bool last = end == metric->width;
+    if (metric->width > FL_FOLD_DEPTH && metric->term != FL_LARGEST &&
+        (last || end % FL_FOLD_DEPTH == 0))
+        fold_strip(metric, strip, end == FL_FOLD_DEPTH, last);
+}

@@ -1,0 +1,190 @@
+"""pdist, cdist and paired_distances."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastlinalg._validate import Array, Shape
+from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics
+from fastlinalg.spatial._metrics import Metric, MetricLike
+
+
+def write_distances(
+    backend: ModuleType, metric: Metric, x: Array, y: Array | None, out: Array, is_paired: bool
+) -> None:
+    """Run the kernels on checked arguments."""
+    write = backend.distance.paired if is_paired else backend.distance.all_pairs
+    if metric.name not in _estimates.SCALED_METRICS:
+        write(metric, x, y, out)
+        return
+    batch = () if is_paired else out.shape[: -1 if y is None else -2]
+    for part in _estimates.settle(metric, x, y, batch):
+        write(part.metric, part.x, part.y, out[part.place])
+
+
+def _distances(
+    backend: ModuleType,
+    x: Array,
+    y: Array | None,
+    shape: Shape,
+    is_paired: bool,
+    metric: MetricLike,
+    out: Array | None,
+    dtype: DTypeLike | None,
+    options: dict[str, Any],
+) -> Array:
+    working = _arguments.working_dtype(dtype, out)
+    record = _metrics.lookup(metric)
+    parsed = _metrics.parse(record, options, working, x.shape[-1]) if record else None
+
+    if not (record and parsed and _metrics.has_kernel(record, x, y, options)):
+        if dtype is None and getattr(out, "dtype", None) == np.longdouble:
+            working = np.dtype(np.longdouble)
+        target = None if out is None else _arguments.check_out(backend, out, shape, working)
+        if is_paired and y is not None:
+            result = _handover.paired(metric, x, y, shape, options)
+        else:
+            result = _handover.all_pairs(metric, x, y, shape, options)
+        if out is None or target is None:
+            return result if dtype is None else result.astype(working, copy=False)
+        target[...] = result
+        return out
+
+    if out is None:
+        out = target = backend.empty(shape, working)
+    else:
+        target = _arguments.check_out(backend, out, shape, working)
+        x = x.copy() if backend.may_share_memory(x, target) else x
+        y = y.copy() if y is not None and backend.may_share_memory(y, target) else y
+    write_distances(backend, parsed, x, y, target, is_paired)
+    return out
+
+
+def pdist(
+    X: ArrayLike,
+    metric: MetricLike = "euclidean",
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    **kwargs: Any,
+) -> Array:
+    """Compute the distance between every two points of a set.
+
+    Parameters
+    ----------
+    X : array_like, shape (..., n, d)
+        ``n`` points of ``d`` coordinates. Leading axes are a batch.
+    metric : str or callable, optional
+        ``'braycurtis'``, ``'canberra'``, ``'chebyshev'``, ``'cityblock'``, ``'correlation'``,
+        ``'cosine'``, ``'dice'``, ``'euclidean'``, ``'hamming'``, ``'jaccard'``,
+        ``'jensenshannon'``, ``'mahalanobis'``, ``'minkowski'``, ``'rogerstanimoto'``,
+        ``'russellrao'``, ``'seuclidean'``, ``'sokalsneath'``, ``'sqeuclidean'``, ``'yule'``, or
+        one of SciPy's aliases. The function of the same name defines each. A function of two
+        vectors is called for each pair, by SciPy.
+    out : ndarray, optional
+        A C-contiguous array of float64 or float32 for the result. It may overlap the input.
+    dtype : {float64, float32}, optional
+        The precision of the work and the result. The default is that of `out`, or else float64
+        whatever the input.
+    **kwargs
+        The metric's parameters:
+
+        ``p``
+            The order of ``'minkowski'``, from 0 to inf; 2 by default.
+        ``w``
+            A non-negative weight per coordinate, for all metrics but ``'jensenshannon'`` and
+            the next two.
+        ``V``
+            The variances for ``'seuclidean'``; by default those of each matrix's points.
+        ``VI``
+            The inverse covariance for ``'mahalanobis'``; by default that of each matrix's points.
+
+    Returns
+    -------
+    ndarray, shape (..., n * (n - 1) // 2)
+        The distances of the pairs ``i < j``, row by row. `squareform` makes a matrix of them.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import pdist
+    >>> points = [[0, 0], [3, 4], [6, 8]]
+    >>> pdist(points)
+    array([ 5., 10.,  5.])
+    >>> pdist(points, "minkowski", p=1, w=[2, 1])
+    array([10., 20., 10.])
+    """
+    backend, x, shape = _arguments.one_set(X)
+    return _distances(backend, x, None, shape, False, metric, out, dtype, kwargs)
+
+
+def cdist(
+    XA: ArrayLike,
+    XB: ArrayLike,
+    metric: MetricLike = "euclidean",
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    **kwargs: Any,
+) -> Array:
+    """Compute the distance from every point of one set to every point of another.
+
+    Parameters
+    ----------
+    XA : array_like, shape (..., m, d)
+        ``m`` points of ``d`` coordinates.
+    XB : array_like, shape (..., n, d)
+        ``n`` points. The leading axes of both broadcast.
+    metric, out, dtype, **kwargs
+        As in `pdist`. By default ``V`` and ``VI`` come from the points of both sets.
+
+    Returns
+    -------
+    ndarray, shape (..., m, n)
+        The distances.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import cdist
+    >>> cdist([[0, 0], [3, 0]], [[0, 4], [3, 4], [3, 0]])
+    array([[4., 5., 3.],
+           [5., 4., 0.]])
+    """
+    backend, x, y, shape = _arguments.two_sets(XA, XB, False)
+    return _distances(backend, x, y, shape, False, metric, out, dtype, kwargs)
+
+
+def paired_distances(
+    XA: ArrayLike,
+    XB: ArrayLike,
+    metric: MetricLike = "euclidean",
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    **kwargs: Any,
+) -> Array:
+    """Compute the distance from each point of one set to its counterpart in another.
+
+    Parameters
+    ----------
+    XA, XB : array_like, shape (..., d)
+        Points of ``d`` coordinates. The leading axes broadcast.
+    metric, out, dtype, **kwargs
+        As in `pdist`. By default ``V`` and ``VI`` come from all points of both sets.
+
+    Returns
+    -------
+    ndarray, shape (...)
+        The distances.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import paired_distances
+    >>> paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 1]])
+    array([5., 0.])
+    >>> paired_distances([[0, 0], [1, 1]], [1, 0], "cityblock")
+    array([1., 1.])
+    """
+    backend, x, y, shape = _arguments.two_sets(XA, XB, True)
+    return _distances(backend, x, y, shape, True, metric, out, dtype, kwargs)

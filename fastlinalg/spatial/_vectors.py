@@ -1,0 +1,594 @@
+"""The distance between two vectors, a function per metric."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
+
+from fastlinalg import _backend, _validate
+from fastlinalg._validate import Array, Shape
+from fastlinalg.spatial import _arguments, _handover, _metrics
+from fastlinalg.spatial._pairwise import write_distances
+
+# As in SciPy, the other metrics let a single value stand for a vector of it.
+_NEED_EQUAL_LENGTHS = ("correlation", "cosine", "hamming", "seuclidean")
+
+
+def _vectors(name: str, u: object, v: object) -> tuple[Array, Array]:
+    backend = _backend.select(u, v)
+    x, y = _validate.array(backend, u, "u"), _validate.array(backend, v, "v")
+    x_end, y_end = x.shape[-1:], y.shape[-1:]
+    if x_end != y_end and name not in _NEED_EQUAL_LENGTHS:
+        if y_end and x_end in ((), (1,)):
+            x = np.broadcast_to(x, x.shape[:-1] + y_end)
+        elif y_end in ((), (1,)):
+            y = np.broadcast_to(y, y.shape[:-1] + x_end)
+    return x, y
+
+
+def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
+    backend, x, y, shape = _arguments.two_sets(*_vectors(name, u, v), True, ("u", "v"))
+    record = _metrics.BY_NAME[name]
+    # SciPy's other boolean functions do arithmetic on the values, whatever they are.
+    casts = name == "jaccard" or not record.boolean
+    if not (
+        _arguments.is_real(x) and _arguments.is_real(y) and (casts or _metrics.is_binary(x, y))
+    ):
+        return _handover.between_vectors(name, x, y, shape, options)
+    metric = _metrics.parse(record, options, _arguments.FLOAT64, x.shape[-1])
+    out = backend.empty(shape, _arguments.FLOAT64)
+    write_distances(backend, metric, x, y, out, True)
+    return out[()]
+
+
+def _required(value: ArrayLike | None, name: str) -> ArrayLike:
+    if value is None:
+        raise TypeError(f"{name} must be an array; got None")
+    return value
+
+
+def _along(a: Array, shape: Shape, axes: tuple[int, ...]) -> Array:
+    """Broadcast an array to a shape, and make one last axis of some of its axes."""
+    if a.shape == shape and axes == (len(shape) - 1,):
+        return a
+    kept = len(shape) - len(axes)
+    moved = np.moveaxis(np.broadcast_to(a, shape), axes, range(kept, len(shape)))
+    return moved.reshape(*moved.shape[:kept], math.prod(moved.shape[kept:]))
+
+
+def braycurtis(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Bray-Curtis distance.
+
+    ``sum(|u - v|) / sum(|u + v|)``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import braycurtis
+    >>> float(braycurtis([1, 3], [2, 2]))
+    0.25
+    """
+    return _between("braycurtis", u, v, w=w)
+
+
+def canberra(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Canberra distance.
+
+    ``sum(|u - v| / (|u| + |v|))``, where a term 0/0 counts as 0.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import canberra
+    >>> float(canberra([1, 0, 3], [3, 0, 1]))
+    1.0
+    """
+    return _between("canberra", u, v, w=w)
+
+
+def chebyshev(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Chebyshev distance.
+
+    ``max(|u - v|)``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate. Those of weight 0 are left out.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import chebyshev
+    >>> float(chebyshev([0, 0], [3, 4]))
+    4.0
+    """
+    return _between("chebyshev", u, v, w=w)
+
+
+def cityblock(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the city-block (Manhattan) distance.
+
+    ``sum(|u - v|)``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import cityblock
+    >>> float(cityblock([0, 0], [3, 4]))
+    7.0
+    """
+    return _between("cityblock", u, v, w=w)
+
+
+def correlation(
+    u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None, centered: bool = True
+) -> Any:
+    """Compute the correlation distance.
+
+    The `cosine` distance of the vectors less their means: one minus Pearson's correlation.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+    centered : bool, optional
+        False leaves the means in, which gives `cosine`.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import correlation
+    >>> float(correlation([1, 1, 3, 3], [7, 7, 5, 5]))
+    2.0
+    """
+    return _between("correlation", u, v, w=w, centered=centered)
+
+
+def cosine(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the cosine distance.
+
+    ``1 - u @ v / (norm(u) * norm(v))``, computed so that a small angle keeps its digits.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import cosine
+    >>> float(cosine([2, 0], [0, 5]))
+    1.0
+    """
+    return _between("cosine", u, v, w=w)
+
+
+def dice(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Dice dissimilarity.
+
+    ``differ / (differ + 2 * both)``, counting the coordinates that differ and are both true.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        Boolean vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate, which it counts as.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import dice
+    >>> float(dice([1, 1, 0, 0], [1, 0, 1, 0]))
+    0.5
+    """
+    return _between("dice", u, v, w=w)
+
+
+def euclidean(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Euclidean distance.
+
+    ``sqrt(sum((u - v)**2))``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import euclidean
+    >>> float(euclidean([0, 0], [3, 4]))
+    5.0
+    """
+    return _between("euclidean", u, v, w=w)
+
+
+def hamming(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Hamming distance.
+
+    ``mean(u != v)``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate, which it counts as.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import hamming
+    >>> float(hamming([1, 2, 3, 4], [1, 2, 3, 5]))
+    0.25
+    """
+    return _between("hamming", u, v, w=w)
+
+
+def jaccard(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Jaccard dissimilarity.
+
+    ``differ / (differ + both)``, counting the coordinates that differ and are both true; 0 if
+    there are none.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        Boolean vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate, which it counts as.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import jaccard
+    >>> float(jaccard([1, 1, 0], [1, 0, 0]))
+    0.5
+    """
+    return _between("jaccard", u, v, w=w)
+
+
+def jensenshannon(
+    p: ArrayLike,
+    q: ArrayLike,
+    base: float | None = None,
+    *,
+    axis: int | tuple[int, ...] | None = 0,
+    keepdims: bool = False,
+) -> Any:
+    """Compute the Jensen-Shannon distance.
+
+    The root of the mean Kullback-Leibler divergence of `p` and `q` from their mean.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Distributions along `axis`, which are scaled to sum to 1. The other axes broadcast. A
+        negative value gives an infinite distance.
+    base : float, optional
+        The base of the logarithm; e by default.
+    axis : int, tuple of int or None, optional
+        The axis or axes of the distributions; None for all.
+    keepdims : bool, optional
+        Whether the result keeps them, with length 1.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each pair of distributions.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import jensenshannon
+    >>> float(jensenshannon([1, 0], [0, 1], base=2))
+    1.0
+    """
+    backend = _backend.select(p, q)
+    x, y = _validate.array(backend, p, "p"), _validate.array(backend, q, "q")
+    if not (_arguments.is_real(x) and _arguments.is_real(y)):
+        options = {"base": base, "axis": axis, "keepdims": keepdims}
+        return _handover.between_vectors("jensenshannon", x, y, (), options)
+    metric = _metrics.Metric("jensenshannon", _arguments.FLOAT64)
+    if base is not None:
+        metric = metric._replace(base=_metrics.real_number(base, "base"))
+        if not metric.base > 1:
+            raise ValueError(f"base must be greater than 1; got {base}")
+
+    shape = _validate.broadcast(x.shape, y.shape, "p and q")
+    axes = normalize_axis_tuple(range(len(shape)) if axis is None else axis, len(shape))
+    x, y = _along(x, shape, axes), _along(y, shape, axes)
+    out = backend.empty(x.shape[:-1], _arguments.FLOAT64)
+    write_distances(backend, metric, x, y, out, True)
+    if np.isinf(out).any():
+        out[~x.any(axis=-1) | ~y.any(axis=-1)] = np.nan  # SciPy's 0/0 here; its cdist says inf
+    return np.expand_dims(out, axes) if keepdims else out[()]
+
+
+def mahalanobis(u: ArrayLike, v: ArrayLike, VI: ArrayLike) -> Any:
+    """Compute the Mahalanobis distance.
+
+    ``sqrt((u - v) @ VI @ (u - v))``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    VI : array_like, shape (d, d)
+        The inverse of the covariance matrix.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import mahalanobis
+    >>> float(mahalanobis([0, 0], [3, 2], [[1, 0], [0, 4]]))
+    5.0
+    """
+    return _between("mahalanobis", u, v, VI=_required(VI, "VI"))
+
+
+def minkowski(u: ArrayLike, v: ArrayLike, p: float = 2, w: ArrayLike | None = None) -> Any:
+    """Compute the Minkowski distance.
+
+    ``sum(|u - v|**p)**(1 / p)``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    p : float, optional
+        The order, from 0, which counts the coordinates that differ, to inf, which is `chebyshev`.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import minkowski
+    >>> float(minkowski([0, 0], [30, 40], p=400))
+    40.0
+    """
+    return _between("minkowski", u, v, p=p, w=w)
+
+
+def rogerstanimoto(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Rogers-Tanimoto dissimilarity.
+
+    ``2 * differ / (d + differ)``, counting the coordinates that differ.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        Boolean vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate, which it counts as.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import rogerstanimoto
+    >>> float(rogerstanimoto([1, 1, 0], [1, 0, 0]))
+    0.5
+    """
+    return _between("rogerstanimoto", u, v, w=w)
+
+
+def russellrao(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Russell-Rao dissimilarity.
+
+    The fraction of the coordinates that are not both true.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        Boolean vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate, which it counts as.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import russellrao
+    >>> float(russellrao([1, 1, 0, 0], [1, 0, 1, 0]))
+    0.75
+    """
+    return _between("russellrao", u, v, w=w)
+
+
+def seuclidean(u: ArrayLike, v: ArrayLike, V: ArrayLike) -> Any:
+    """Compute the standardised Euclidean distance.
+
+    ``sqrt(sum((u - v)**2 / V))``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    V : array_like, shape (d,)
+        The variance of each coordinate.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import seuclidean
+    >>> float(seuclidean([0, 0], [3, 8], [1, 4]))
+    5.0
+    """
+    return _between("seuclidean", u, v, V=_required(V, "V"))
+
+
+def sokalsneath(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Sokal-Sneath dissimilarity.
+
+    ``2 * differ / (2 * differ + both)``, counting the coordinates that differ and are both true.
+    Two vectors that are entirely false raise a `ValueError`.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        Boolean vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate, which it counts as.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import sokalsneath
+    >>> float(sokalsneath([1, 1, 0, 0], [1, 0, 1, 0]))
+    0.8
+    """
+    result = _between("sokalsneath", u, v, w=w)
+    if np.ndim(result) == 0 and np.isnan(result) and _metrics.is_binary(*map(np.asarray, (u, v))):
+        raise ValueError("sokalsneath is not defined for u and v that are both entirely false")
+    return result
+
+
+def sqeuclidean(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the squared Euclidean distance.
+
+    ``sum((u - v)**2)``
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        The vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate's terms.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import sqeuclidean
+    >>> float(sqeuclidean([0, 0], [3, 4]))
+    25.0
+    """
+    return _between("sqeuclidean", u, v, w=w)
+
+
+def yule(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
+    """Compute the Yule dissimilarity.
+
+    ``2 * tf * ft / (tt * ff + tf * ft)``, counting the coordinates where `u` and `v` are true
+    (t) or false (f); 0 if ``tf * ft`` is.
+
+    Parameters
+    ----------
+    u, v : array_like, shape (..., d)
+        Boolean vectors. Leading axes broadcast.
+    w : array_like, shape (d,), optional
+        A non-negative weight for each coordinate, which it counts as.
+
+    Returns
+    -------
+    float64 or ndarray
+        The distance, or one for each entry of the batch.
+
+    Examples
+    --------
+    >>> from fastlinalg.spatial.distance import yule
+    >>> float(yule([1, 1, 0, 0], [1, 0, 1, 0]))
+    1.0
+    """
+    return _between("yule", u, v, w=w)

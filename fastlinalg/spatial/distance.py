@@ -1,0 +1,85 @@
+"""Distances between points: all of `scipy.spatial.distance`, and gradients and neighbours too."""
+
+import importlib as _importlib
+import typing as _typing
+
+from fastlinalg.spatial._gradients import cdist_grad, paired_distances_grad, pdist_grad
+from fastlinalg.spatial._nearest import nearest
+from fastlinalg.spatial._pairwise import cdist, paired_distances, pdist
+from fastlinalg.spatial._squareform import squareform
+from fastlinalg.spatial._vectors import (
+    braycurtis,
+    canberra,
+    chebyshev,
+    cityblock,
+    correlation,
+    cosine,
+    dice,
+    euclidean,
+    hamming,
+    jaccard,
+    jensenshannon,
+    mahalanobis,
+    minkowski,
+    rogerstanimoto,
+    russellrao,
+    seuclidean,
+    sokalsneath,
+    sqeuclidean,
+    yule,
+)
+
+if _typing.TYPE_CHECKING:
+    from scipy.spatial.distance import (
+        directed_hausdorff,
+        is_valid_dm,
+        is_valid_y,
+        num_obs_dm,
+        num_obs_y,
+    )
+
+__all__ = [
+    "braycurtis",
+    "canberra",
+    "cdist",
+    "cdist_grad",
+    "chebyshev",
+    "cityblock",
+    "correlation",
+    "cosine",
+    "dice",
+    "directed_hausdorff",
+    "euclidean",
+    "hamming",
+    "is_valid_dm",
+    "is_valid_y",
+    "jaccard",
+    "jensenshannon",
+    "mahalanobis",
+    "minkowski",
+    "nearest",
+    "num_obs_dm",
+    "num_obs_y",
+    "paired_distances",
+    "paired_distances_grad",
+    "pdist",
+    "pdist_grad",
+    "rogerstanimoto",
+    "russellrao",
+    "seuclidean",
+    "sokalsneath",
+    "sqeuclidean",
+    "squareform",
+    "yule",
+]
+
+
+def __getattr__(name: str) -> object:
+    # The names not defined above are SciPy's own, which is slow to import.
+    if name in __all__:
+        return getattr(_importlib.import_module("scipy.spatial.distance"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
