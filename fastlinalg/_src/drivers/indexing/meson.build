@@ -1,0 +1,11 @@
+indexing_drivers = declare_dependency(
+  link_with: static_library(
+    'indexing_drivers',
+    files('count.c', 'nest.c', 'nonzero.c', 'schedule.c', 'selection.c', 'transfer.c', 'view.c'),
+    c_args: strict_args,
+    link_with: indexing_kernels,
+    dependencies: runtime,
+    kwargs: library_defaults,
+  ),
+  dependencies: runtime,
+)

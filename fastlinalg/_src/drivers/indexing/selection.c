@@ -1,0 +1,116 @@
+#include "drivers/indexing/selection.h"
+
+#include "drivers/indexing/tables.h"
+
+/* Few enough for the offsets to stay in the first cache beside the data. */
+enum { BLOCK_OFFSETS = 1024 };
+
+ptrdiff_t fl_block_length(const fl_selection *selection)
+{
+    const ptrdiff_t positions = fl_positions(selection);
+    const ptrdiff_t sparsity = fl_min(positions / selection->count, FL_SCAN_ITEMS / BLOCK_OFFSETS);
+    return fl_min(BLOCK_OFFSETS * sparsity, positions);
+}
+
+/* Returns contiguous indices of 64 bits: in place, or in the first or second half of `work`. */
+static const char *read_indices(fl_isa isa, const fl_view *values, const fl_indexed_axis *axis,
+                                ptrdiff_t begin, ptrdiff_t length, ptrdiff_t *work)
+{
+    const char *indices =
+        fl_view_read(isa, values, axis->index_size, begin, length, (char *)(work + length));
+    if (axis->index_size == sizeof *work)
+        return indices;
+    fl_offset_kernels_for(isa)->widen(axis, indices, length, work);
+    return (const char *)work;
+}
+
+static ptrdiff_t select_by_indices(fl_isa isa, const fl_selection *selection, ptrdiff_t begin,
+                                   ptrdiff_t length, ptrdiff_t *offsets, ptrdiff_t *work)
+{
+    const fl_offset_kernels *kernels = fl_offset_kernels_for(isa);
+    offsets[0] = 0;
+    for (int i = 0; i < selection->index_count; i++) {
+        const fl_index *index = &selection->indices[i];
+        const char *indices = read_indices(isa, &index->values, &index->axis, begin, length, work);
+        if (selection->mode != FL_RAISE) {
+            kernels->fold(&index->axis, selection->mode, indices, length, work);
+            indices = (const char *)work;
+        }
+        if (!kernels->offsets(&index->axis, indices, length, i == 0, offsets))
+            return -1;
+    }
+    return length;
+}
+
+static ptrdiff_t select_by_mask(fl_isa isa, const fl_selection *selection, ptrdiff_t begin,
+                                ptrdiff_t length, ptrdiff_t *offsets, ptrdiff_t *coordinates)
+{
+    const fl_nonzero_kernels *kernels = fl_nonzero_kernels_for(isa);
+    const fl_view *masked = &selection->masked;
+    uint16_t *steps = (uint16_t *)(coordinates + length);
+    const char *flags = fl_view_read(isa, &selection->mask, 1, begin, length, (char *)coordinates);
+    const ptrdiff_t found = kernels->find((fl_zero_test){1, UINT64_MAX}, flags, length, steps);
+    for (int i = masked->ndim - 1; found && i >= 0; i--) {
+        const fl_indexed_axis axis = {masked->shape[i], masked->strides[i], sizeof *offsets, true};
+        kernels->unravel(steps, found, begin % axis.extent, axis.extent, coordinates);
+        fl_offset_kernels_for(isa)->offsets(&axis, (const char *)coordinates, found,
+                                            i == masked->ndim - 1, offsets);
+        begin /= axis.extent;
+    }
+    return found;
+}
+
+ptrdiff_t fl_select(fl_isa isa, const fl_selection *selection, ptrdiff_t begin, ptrdiff_t length,
+                    ptrdiff_t *offsets, void *work)
+{
+    return (selection->census ? select_by_mask : select_by_indices)(isa, selection, begin, length,
+                                                                    offsets, work);
+}
+
+typedef struct {
+    fl_isa isa;
+    fl_view values;
+    const fl_indexed_axis *axis;
+    volatile bool *invalid;
+} check_job;
+
+static void check_range(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const check_job *job = data;
+    for (; begin < end; begin += BLOCK_OFFSETS) {
+        const ptrdiff_t length = fl_min(BLOCK_OFFSETS, end - begin);
+        const char *indices =
+            read_indices(job->isa, &job->values, job->axis, begin, length, worker->scratch);
+        if (!fl_offset_kernels_for(job->isa)->in_range(job->axis, indices, length))
+            *job->invalid = true;
+    }
+}
+
+/* The same values without their repetitions by broadcasting, in the order of memory. */
+static void distinct_values(const fl_view *values, fl_view *distinct)
+{
+    fl_nest nest;
+    nest.ndim = 0;
+    for (int i = 0; i < values->ndim; i++)
+        if (values->strides[i])
+            fl_nest_add(&nest, (fl_axis){values->shape[i], values->strides[i], 0});
+    fl_view_start(distinct, values->data);
+    for (int i = nest.ndim - 1; i >= 0; i--)
+        fl_view_append(distinct, nest.axes[i].length, nest.axes[i].array_stride);
+}
+
+fl_status fl_check_indices(fl_context *context, const fl_selection *selection, bool *invalid)
+{
+    if (selection->count == 0 || selection->mode != FL_RAISE)
+        return FL_OK;
+    fl_status status = FL_OK;
+    for (int i = 0; i < selection->index_count && status == FL_OK; i++) {
+        check_job job = {
+            .isa = context->isa, .axis = &selection->indices[i].axis, .invalid = invalid};
+        distinct_values(&selection->indices[i].values, &job.values);
+        const ptrdiff_t size = fl_view_size(&job.values);
+        const size_t work = (size_t)FL_WORK_BYTES(fl_min(size, BLOCK_OFFSETS));
+        status = fl_parallel_for(context, &(fl_loop){check_range, &job, size, 1, work});
+    }
+    return status;
+}

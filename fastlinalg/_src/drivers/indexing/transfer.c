@@ -1,0 +1,162 @@
+/* Runs a schedule: turns positions into blocks of offsets, and hands those to the kernels. */
+#include "drivers/indexing/transfer.h"
+
+#include "drivers/indexing/schedule.h"
+#include "drivers/indexing/tables.h"
+
+enum { BLOCKS_PER_POLL = 4 };
+
+typedef struct {
+    fl_isa isa;
+    const fl_transfer *transfer;
+    fl_schedule schedule;
+    ptrdiff_t block_length;
+    volatile bool *invalid;
+} transfer_job;
+
+/* The offsets of some consecutive positions. */
+typedef struct {
+    ptrdiff_t begin;    /* the first position */
+    ptrdiff_t first;    /* how many slices are selected before it */
+    ptrdiff_t selected; /* how many these positions select */
+    ptrdiff_t count;    /* how many of those are the owner's */
+    ptrdiff_t *offsets, *dense_offsets;
+    void *work;
+} offset_block;
+
+static bool lists_dense_offsets(const transfer_job *job)
+{
+    return job->schedule.owners > 1 || job->transfer->dense_slices.ndim > 1;
+}
+
+static bool fill_block(const transfer_job *job, offset_block *block, ptrdiff_t length,
+                       ptrdiff_t limit, int owner)
+{
+    const fl_transfer *transfer = job->transfer;
+    block->count = block->selected = fl_select(job->isa, &transfer->selection, block->begin, length,
+                                               block->offsets, block->work);
+    if (block->selected < 0 || block->first + block->selected > limit)
+        return false;
+    if (lists_dense_offsets(job))
+        fl_view_offsets(&transfer->dense_slices, block->first, block->count, block->dense_offsets);
+    if (job->schedule.owners > 1)
+        block->count = fl_offset_kernels_for(job->isa)->keep_owned(
+            block->offsets, block->dense_offsets, block->count, owner, job->schedule.owners);
+    return true;
+}
+
+/* Applies entries [begin, end) of a block to a tile. */
+static void apply_to_tile(const transfer_job *job, const fl_tile *tile, const offset_block *block,
+                          ptrdiff_t begin, ptrdiff_t end)
+{
+    const fl_transfer *transfer = job->transfer;
+    const fl_transfer_kernels *kernels = fl_transfer_kernels_for(job->isa);
+    const int size = job->schedule.item_size;
+    fl_batch batch = {.array = transfer->array + tile->array_offset,
+                      .rows = tile->rows,
+                      .run = tile->run,
+                      .dense_step = transfer->dense_slices.strides[0],
+                      .scale = transfer->scale,
+                      .prefetch = job->schedule.prefetch};
+    for (; begin < end; begin += batch.count) {
+        batch.count = fl_min(end - begin, job->schedule.batch_length);
+        batch.offsets = block->offsets + begin;
+        batch.dense = transfer->dense + tile->dense_offset;
+        if (lists_dense_offsets(job))
+            batch.dense_offsets = block->dense_offsets + begin;
+        else
+            batch.dense += (block->first + begin) * batch.dense_step;
+        if (transfer->swapped)
+            kernels->add_swapped(&batch, transfer->action, size);
+        else
+            kernels->apply[transfer->action][FL_SIZE_RANK(size)](&batch);
+    }
+}
+
+static void apply_slice_by_slice(const transfer_job *job, const offset_block *block)
+{
+    for (ptrdiff_t i = 0; i < block->count; i++)
+        for (ptrdiff_t number = 0; number < job->schedule.tiles; number++) {
+            const fl_tile tile = fl_tile_at(&job->schedule.tiling, number);
+            apply_to_tile(job, &tile, block, i, i + 1);
+        }
+}
+
+/* How many slices are selected before a position at which a part starts or ends. */
+static ptrdiff_t selected_before(const fl_selection *selection, ptrdiff_t position)
+{
+    const fl_census *census = selection->census;
+    return census ? census->before[fl_ceil_div(position, census->part_length)] : position;
+}
+
+/* Returns false for an invalid selection, or an interruption. */
+static bool run_item(const transfer_job *job, ptrdiff_t item, offset_block *block,
+                     fl_worker *worker)
+{
+    const fl_schedule *schedule = &job->schedule;
+    const fl_selection *selection = &job->transfer->selection;
+    const int owner = (int)(item % schedule->owners);
+    item /= schedule->owners;
+    const fl_tile tile = fl_tile_at(&schedule->tiling, item / schedule->parts);
+    ptrdiff_t begin = item % schedule->parts * schedule->part_length;
+    const ptrdiff_t end = fl_min(begin + schedule->part_length, fl_positions(selection));
+    const ptrdiff_t limit = selected_before(selection, end);
+    ptrdiff_t done = selected_before(selection, begin);
+
+    for (ptrdiff_t blocks = 1; begin < end; begin += job->block_length, blocks++) {
+        if (blocks % BLOCKS_PER_POLL == 0 && fl_cancelled(worker))
+            return false;
+        /* With few indices, one block serves tile after tile. */
+        if (block->begin != begin || schedule->owners > 1) {
+            block->begin = begin;
+            block->first = done;
+            if (!fill_block(job, block, fl_min(job->block_length, end - begin), limit, owner))
+                return false;
+        }
+        if (schedule->slice_by_slice)
+            apply_slice_by_slice(job, block);
+        else
+            apply_to_tile(job, &tile, block, 0, block->count);
+        done += block->selected;
+    }
+    return done == limit;
+}
+
+static void run_items(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const transfer_job *job = data;
+    ptrdiff_t *scratch = worker->scratch;
+    offset_block block = {.begin = -1,
+                          .offsets = scratch,
+                          .dense_offsets = scratch + job->block_length,
+                          .work = scratch + 2 * job->block_length};
+    for (ptrdiff_t item = begin; item < end && !*job->invalid; item++)
+        if (!run_item(job, item, &block, worker))
+            *job->invalid = true;
+}
+
+fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, bool *invalid)
+{
+    const fl_selection *selection = &transfer->selection;
+    bool is_empty = !selection->count || !transfer->item_size || !fl_nest_size(&transfer->slice);
+    for (int i = 0; i < selection->index_count; i++)
+        is_empty |= selection->indices[i].axis.extent == 0;
+    if (transfer->check_first || is_empty) {
+        const fl_status status = fl_check_indices(context, selection, invalid);
+        if (status != FL_OK || *invalid || is_empty)
+            return status;
+    }
+
+    transfer_job job = {.isa = context->isa,
+                        .transfer = transfer,
+                        .block_length = fl_block_length(selection),
+                        .invalid = invalid};
+    const fl_schedule *schedule = &job.schedule;
+    fl_make_schedule(context, transfer, &job.schedule);
+    const ptrdiff_t items =
+        schedule->slice_by_slice ? 1 : schedule->tiles * schedule->parts * schedule->owners;
+    const ptrdiff_t scratch =
+        2 * job.block_length * (ptrdiff_t)sizeof(ptrdiff_t) + FL_WORK_BYTES(job.block_length);
+    return fl_parallel_for(context, &(fl_loop){run_items, &job, items,
+                                               schedule->cycles / (double)items, (size_t)scratch});
+}

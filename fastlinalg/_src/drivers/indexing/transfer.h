@@ -1,0 +1,25 @@
+/* Gathering from, and scattering to, the selected slices of an array. */
+#ifndef FL_INDEXING_TRANSFER_H
+#define FL_INDEXING_TRANSFER_H
+
+#include "drivers/indexing/selection.h"
+
+/* What is read shares no memory with what is written. */
+typedef struct {
+    fl_action action;
+    ptrdiff_t item_size; /* any, for FL_GATHER and FL_STORE */
+    bool swapped;        /* whether sums go to an array in the other byte order */
+    double scale;        /* for FL_ADD_SCALED_REAL */
+    bool check_first;    /* whether a bad index must be found before anything is written */
+
+    char *array, *dense;
+    fl_selection selection;
+    fl_nest slice;        /* the axes that are not indexed */
+    fl_view dense_slices; /* where the dense array has the slices, in their order */
+} fl_transfer;
+
+/* Sets `*invalid` for an index out of range, or a mask that no longer fits its census. Neither
+ * leads to an access out of bounds, even if another thread causes it during the call. */
+fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, bool *invalid);
+
+#endif

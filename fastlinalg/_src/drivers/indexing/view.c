@@ -1,0 +1,95 @@
+#include "drivers/indexing/view.h"
+
+#include "drivers/indexing/tables.h"
+
+enum { SHORT_ROW = 8 };
+
+void fl_view_start(fl_view *view, const char *data)
+{
+    view->data = data;
+    view->ndim = 1;
+    view->shape[0] = 1;
+    view->strides[0] = 0;
+}
+
+void fl_view_append(fl_view *view, ptrdiff_t length, ptrdiff_t stride)
+{
+    if (length == 1)
+        return;
+    int last = view->ndim - 1;
+    if (view->shape[last] != 1 && view->strides[last] != length * stride) {
+        last = view->ndim++;
+        view->shape[last] = 1;
+    }
+    view->shape[last] *= length;
+    view->strides[last] = stride;
+}
+
+ptrdiff_t fl_view_size(const fl_view *view)
+{
+    ptrdiff_t size = 1;
+    for (int axis = 0; axis < view->ndim; axis++)
+        size *= view->shape[axis];
+    return size;
+}
+
+/* Part of a row, or whole rows. The dense strides are those of a copy with items of `step` bytes.
+ */
+typedef struct {
+    ptrdiff_t offset;
+    fl_axis rows, run;
+} rectangle;
+
+/* The largest rectangle of at most `limit` items that starts at `position`. */
+static rectangle rectangle_at(const fl_view *view, ptrdiff_t position, ptrdiff_t limit,
+                              ptrdiff_t step)
+{
+    const int last = view->ndim - 1;
+    rectangle found = {0, {1, 0, 0}, {limit, view->strides[last], step}};
+    for (int axis = last; axis >= 0; axis--) {
+        const ptrdiff_t length = view->shape[axis];
+        const ptrdiff_t coordinate = axis ? position % length : position;
+        position = axis ? position / length : 0;
+        found.offset += coordinate * view->strides[axis];
+        if (axis == last)
+            found.run.length = fl_min(limit, length - coordinate);
+        else if (axis == last - 1 && found.run.length == view->shape[last])
+            found.rows = (fl_axis){fl_min(limit / found.run.length, length - coordinate),
+                                   view->strides[axis], found.run.length * step};
+    }
+    if (found.run.length < SHORT_ROW && found.rows.length > found.run.length)
+        return (rectangle){found.offset, found.run, found.rows};
+    return found;
+}
+
+const char *fl_view_read(fl_isa isa, const fl_view *view, int item_size, ptrdiff_t begin,
+                         ptrdiff_t count, char *buffer)
+{
+    fl_batch_kernel *gather =
+        fl_transfer_kernels_for(isa)->apply[FL_GATHER][FL_SIZE_RANK(item_size)];
+    for (ptrdiff_t done = 0; done < count;) {
+        const rectangle next = rectangle_at(view, begin + done, count - done, item_size);
+        if (next.run.length == count && next.run.array_stride == item_size)
+            return view->data + next.offset;
+        gather(&(fl_batch){.array = (char *)view->data,
+                           .dense = buffer + done * item_size,
+                           .rows = next.rows,
+                           .run = next.run,
+                           .count = 1,
+                           .offsets = &next.offset});
+        done += next.rows.length * next.run.length;
+    }
+    return buffer;
+}
+
+void fl_view_offsets(const fl_view *view, ptrdiff_t begin, ptrdiff_t count, ptrdiff_t *offsets)
+{
+    for (ptrdiff_t done = 0; done < count;) {
+        const rectangle next = rectangle_at(view, begin + done, count - done, 1);
+        for (ptrdiff_t row = 0; row < next.rows.length; row++)
+            for (ptrdiff_t i = 0; i < next.run.length; i++)
+                offsets[done + row * next.rows.dense_stride + i * next.run.dense_stride] =
+                    next.offset + row * next.rows.array_stride + i * next.run.array_stride;
+        done += next.rows.length * next.run.length;
+    }
+}

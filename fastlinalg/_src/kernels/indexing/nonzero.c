@@ -1,0 +1,187 @@
+/* Counting and listing nonzeros, by way of words with one bit per item. */
+#include "kernels/indexing/items.h"
+#include "simd/bytes.h"
+
+enum { WORD_ITEMS = 64 };
+
+FL_INLINE bool is_nonzero(const char *item, int size, uint64_t significant)
+{
+    switch (size) {
+    case 1: return *item != 0;
+    case 2: return (load_u16(item) & (uint16_t)significant) != 0;
+    case 4: return (load_u32(item) & (uint32_t)significant) != 0;
+    case 8: return (load_u64(item) & significant) != 0;
+    default: return ((load_u64(item) | load_u64(item + 8)) & significant) != 0;
+    }
+}
+
+FL_INLINE uint64_t test_lanes(const char *items, int size, uint64_t significant)
+{
+    uint64_t zeros = 0;
+    FL_UNROLL for (int i = 0; i < WORD_ITEMS; i += CHUNK_BYTES / size) {
+        const chunk bits = chunk_load(items + i * size);
+        zeros |= chunk_zero_bits(size == 1 ? bits : chunk_and(bits, chunk_splat(significant)), size) << i;
+    }
+    return ~zeros;
+}
+
+/* One bit for each pair of neighbours, set if either is. */
+FL_INLINE uint64_t merge_pairs(uint64_t bits)
+{
+    bits = (bits | bits >> 1) & 0x5555555555555555;
+    bits = (bits | bits >> 1) & 0x3333333333333333;
+    bits = (bits | bits >> 2) & 0x0f0f0f0f0f0f0f0f;
+    bits = (bits | bits >> 4) & 0x00ff00ff00ff00ff;
+    bits = (bits | bits >> 8) & 0x0000ffff0000ffff;
+    return (uint32_t)(bits | bits >> 16);
+}
+
+FL_INLINE uint64_t test_word(const char *items, int size, uint64_t significant)
+{
+    if (size <= 8)
+        return test_lanes(items, size, significant);
+    return merge_pairs(test_lanes(items, 8, significant)) |
+           merge_pairs(test_lanes(items + 8 * WORD_ITEMS, 8, significant)) << 32;
+}
+
+FL_INLINE ptrdiff_t count_run(int size, uint64_t significant, const char *items, fl_axis run)
+{
+    ptrdiff_t total = 0, i = 0;
+    if (run.array_stride == size) {
+        for (; i + WORD_ITEMS <= run.length; i += WORD_ITEMS)
+            total += count_bits(test_word(items + i * size, size, significant));
+        for (; i < run.length; i++)
+            total += is_nonzero(items + i * size, size, significant);
+    }
+    for (; i < run.length; i++)
+        total += is_nonzero(items + i * run.array_stride, size, significant);
+    return total;
+}
+
+FL_INLINE void tally_sized(int size, uint64_t significant, const char *array, char *dense,
+                           fl_axis rows, fl_axis run)
+{
+    const ptrdiff_t step = run.dense_stride / (ptrdiff_t)sizeof(ptrdiff_t);
+    for (ptrdiff_t row = 0; row < rows.length; row++) {
+        const char *restrict items = array + row * rows.array_stride;
+        ptrdiff_t *restrict counts = (ptrdiff_t *)(dense + row * rows.dense_stride);
+        if (step == 0)
+            *counts += count_run(size, significant, items, run);
+        else if (step == 1 && run.array_stride == size)
+            for (ptrdiff_t i = 0; i < run.length; i++)
+                counts[i] += is_nonzero(items + i * size, size, significant);
+        else
+            for (ptrdiff_t i = 0; i < run.length; i++)
+                counts[i * step] += is_nonzero(items + i * run.array_stride, size, significant);
+    }
+}
+
+static void tally(fl_zero_test test, const char *array, char *counts, fl_axis rows, fl_axis run)
+{
+    switch (test.size) {
+    case 1: tally_sized(1, test.significant, array, counts, rows, run); break;
+    case 2: tally_sized(2, test.significant, array, counts, rows, run); break;
+    case 4: tally_sized(4, test.significant, array, counts, rows, run); break;
+    case 8: tally_sized(8, test.significant, array, counts, rows, run); break;
+    default: tally_sized(16, test.significant, array, counts, rows, run);
+    }
+}
+
+/* Fills the words, and returns how many of their bits are set. */
+FL_INLINE ptrdiff_t test_words(int size, uint64_t significant, const char *items, ptrdiff_t count,
+                               uint64_t *words)
+{
+    ptrdiff_t total = 0, i = 0;
+    for (; i + WORD_ITEMS <= count; i += WORD_ITEMS)
+        total += count_bits(*words++ = test_word(items + i * size, size, significant));
+    uint64_t last = 0;
+    for (int bit = 0; i + bit < count; bit++)
+        last |= (uint64_t)is_nonzero(items + (i + bit) * size, size, significant) << bit;
+    *words = last;
+    return total + count_bits(last);
+}
+
+/* For each value of a byte: how many bits it has, and their positions, one to a byte. */
+#define BITS_IN(byte) ((((byte) * 0x08040201u) >> 3 & 0x11111111u) % 15)
+#define PLACE(byte, bit) ((uint64_t)((byte) >> bit & 1) * bit << 8 * BITS_IN((byte) % (1u << bit)))
+#define PLACES(b) (PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | PLACE(b, 6) | PLACE(b, 7))
+#define EACH_4(f, n) f(n), f(n + 1), f(n + 2), f(n + 3)
+#define EACH_16(f, n) EACH_4(f, n), EACH_4(f, n + 4), EACH_4(f, n + 8), EACH_4(f, n + 12)
+#define EACH_64(f, n) EACH_16(f, n), EACH_16(f, n + 16), EACH_16(f, n + 32), EACH_16(f, n + 48)
+#define EACH_BYTE(f) EACH_64(f, 0u), EACH_64(f, 64u), EACH_64(f, 128u), EACH_64(f, 192u)
+
+static const uint8_t BIT_COUNTS[256] = {EACH_BYTE(BITS_IN)};
+static const uint64_t BIT_POSITIONS[256] = {EACH_BYTE(PLACES)};
+
+/* Both ways of listing write more than they keep, rather than branch on the data. */
+FL_INLINE void list_by_bytes(const uint64_t *words, int count, uint16_t *positions)
+{
+    for (int i = 0; i < count; i++)
+        FL_UNROLL for (int bit = 0; bit < WORD_ITEMS; bit += 8) {
+            const uint8_t byte = (uint8_t)(words[i] >> bit);
+            store_widened(positions, BIT_POSITIONS[byte], i * WORD_ITEMS + bit);
+            positions += BIT_COUNTS[byte];
+        }
+}
+
+FL_INLINE void list_by_bits(int group, const uint64_t *words, int count, uint16_t *positions)
+{
+    for (int i = 0; i < count; i++) {
+        uint64_t word = words[i];
+        uint16_t *next = positions;
+        positions += count_bits(word);
+        do {
+            FL_UNROLL for (int k = 0; k < group; k++, word &= word - 1)
+                *next++ = (uint16_t)(i * WORD_ITEMS + lowest_bit(word));
+        } while (word);
+    }
+}
+
+static ptrdiff_t find(fl_zero_test test, const char *items, ptrdiff_t count, uint16_t *positions)
+{
+    uint64_t words[FL_SCAN_ITEMS / WORD_ITEMS + 1];
+    const int used = (int)fl_ceil_div(count, WORD_ITEMS);
+    ptrdiff_t total;
+    switch (test.size) {
+    case 1: total = test_words(1, test.significant, items, count, words); break;
+    case 2: total = test_words(2, test.significant, items, count, words); break;
+    case 4: total = test_words(4, test.significant, items, count, words); break;
+    case 8: total = test_words(8, test.significant, items, count, words); break;
+    default: total = test_words(16, test.significant, items, count, words);
+    }
+    if (total > 2 * used)
+        list_by_bytes(words, used, positions);
+    else if (4 * total > used)
+        list_by_bits(3, words, used, positions);
+    else if (total)
+        list_by_bits(1, words, used, positions);
+    return total;
+}
+
+static void unravel(uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length,
+                    ptrdiff_t *restrict coordinates)
+{
+    if (steps[count - 1] < length - start) {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            coordinates[i] = start + steps[i];
+            steps[i] = 0;
+        }
+    } else if (length > FL_SCAN_ITEMS) {
+        const uint16_t room = (uint16_t)(length - start);
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const uint16_t wraps = steps[i] >= room;
+            coordinates[i] = start + steps[i] - (length & -(ptrdiff_t)wraps);
+            steps[i] = wraps;
+        }
+    } else {
+        /* Exact: the half keeps a quotient further from an integer than rounding can move it. */
+        const float reciprocal = 1 / (float)length, middle = (float)start + 0.5f;
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const uint16_t quotient = (uint16_t)(int32_t)(((float)steps[i] + middle) * reciprocal);
+            coordinates[i] = (uint16_t)(steps[i] + (uint16_t)start - quotient * (uint16_t)length);
+            steps[i] = quotient;
+        }
+    }
+}
+
+const fl_nonzero_kernels FL_VARIANT(fl_nonzero_kernels) = {tally, find, unravel};

@@ -1,0 +1,192 @@
+/* The loops that gather, store and add: one nest, specialised by action, item size and run. */
+#include "kernels/indexing/items.h"
+#include "simd/bytes.h"
+
+/* How to go along a run. A positive value is a width: the run is a copy of one to two times as
+ * many contiguous bytes, done as two moves that overlap. */
+enum { ONE_ITEM = 0, STRIDED = -1, CONTIGUOUS = -2, REPEATED = -3, CHUNKS = -4, LONG_COPY = -5 };
+
+enum { LONG_COPY_BYTES = 2048, RUNS_AHEAD = 8, ITEMS_AHEAD = 32, PREFETCHED_BYTES = 512 };
+
+FL_INLINE void copy_ends(char *restrict to, const char *restrict from, ptrdiff_t bytes, int width)
+{
+    memcpy(to, from, (size_t)width);
+    memcpy(to + bytes - width, from + bytes - width, (size_t)width);
+}
+
+FL_INLINE void copy_chunks(char *restrict to, const char *restrict from, ptrdiff_t bytes)
+{
+    const ptrdiff_t last = bytes - CHUNK_BYTES;
+    for (ptrdiff_t done = 0; done < last; done += CHUNK_BYTES)
+        chunk_store(to + done, chunk_load(from + done));
+    chunk_store(to + last, chunk_load(from + last));
+}
+
+FL_INLINE void apply_to_run(fl_action action, int size, int way, char *array, char *dense,
+                            fl_axis run, double scale)
+{
+    const bool gathers = action == FL_GATHER;
+    char *restrict to = gathers ? dense : array;
+    const char *restrict from = gathers ? array : dense;
+    const ptrdiff_t to_stride = gathers ? run.dense_stride : run.array_stride;
+    const ptrdiff_t from_stride = gathers ? run.array_stride : run.dense_stride;
+    char item[FL_MAX_ITEM_SIZE];
+    ptrdiff_t i = 0;
+
+    switch (way) {
+    case ONE_ITEM: apply_to_item(action, size, to, from, scale); break;
+    case CONTIGUOUS:
+        for (; i < run.length; i++)
+            apply_to_item(action, size, to + i * size, from + i * size, scale);
+        break;
+    case REPEATED:
+        memcpy(item, from, (size_t)size);
+        for (; i < run.length; i++)
+            apply_to_item(action, size, to + i * size, item, scale);
+        break;
+    case STRIDED:
+        for (; i + 4 <= run.length; i += 4)
+    FL_UNROLL for (int k = 0; k < 4; k++)
+                apply_to_item(action, size, to + (i + k) * to_stride, from + (i + k) * from_stride, scale);
+        for (; i < run.length; i++)
+            apply_to_item(action, size, to + i * to_stride, from + i * from_stride, scale);
+        break;
+    case CHUNKS: copy_chunks(to, from, run.length); break;
+    case LONG_COPY: memcpy(to, from, (size_t)run.length); break;
+    default: copy_ends(to, from, run.length, way);
+    }
+}
+
+FL_INLINE void prefetch_run(const char *start, ptrdiff_t bytes)
+{
+    for (ptrdiff_t done = 0; done < bytes; done += FL_CACHE_LINE)
+        FL_PREFETCH(start + done);
+    FL_PREFETCH(start + bytes - 1);
+}
+
+/* Slice by slice. The batch is a copy, which stores cannot alias. */
+FL_INLINE void apply_to_runs(fl_action action, int size, int way, fl_batch b)
+{
+    const ptrdiff_t prefetched =
+        way == STRIDED || way == ONE_ITEM ? 1 : fl_min(b.run.length * size, PREFETCHED_BYTES);
+    const ptrdiff_t prefetch_until = b.prefetch ? b.count - RUNS_AHEAD : 0;
+    for (ptrdiff_t row = 0; row < b.rows.length; row++) {
+        char *array = b.array + row * b.rows.array_stride;
+        char *dense = b.dense + row * b.rows.dense_stride;
+        for (ptrdiff_t i = 0; i < b.count; i++) {
+            if (i < prefetch_until) {
+                prefetch_run(array + b.offsets[i + RUNS_AHEAD], prefetched);
+                if (b.dense_offsets)
+                    prefetch_run(dense + b.dense_offsets[i + RUNS_AHEAD], prefetched);
+            }
+            const ptrdiff_t dense_offset = b.dense_offsets ? b.dense_offsets[i] : i * b.dense_step;
+            apply_to_run(action, size, way, array + b.offsets[i], dense + dense_offset, b.run,
+                         b.scale);
+        }
+    }
+}
+
+/* Across the indices, for runs of one item. */
+FL_INLINE void apply_to_items(fl_action action, int size, ptrdiff_t dense_step, fl_batch b)
+{
+    enum { GROUP = 8 };
+    for (ptrdiff_t row = 0; row < b.rows.length; row++) {
+        char *array = b.array + row * b.rows.array_stride;
+        char *dense = b.dense + row * b.rows.dense_stride;
+        ptrdiff_t i = 0;
+        for (; i + GROUP <= b.count; i += GROUP)
+            FL_UNROLL for (int k = 0; k < GROUP; k++, dense += dense_step)
+                apply_to_run(action, size, ONE_ITEM, array + b.offsets[i + k], dense, b.run, b.scale);
+        for (; i < b.count; i++, dense += dense_step)
+            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i], dense, b.run, b.scale);
+    }
+}
+
+FL_INLINE void copy_runs(fl_action action, fl_batch b, ptrdiff_t bytes)
+{
+    b.run.length = bytes;
+    if (bytes >= LONG_COPY_BYTES)
+        apply_to_runs(action, 1, LONG_COPY, b);
+    else if (bytes > 64)
+        apply_to_runs(action, 1, CHUNKS, b);
+    else if (bytes > 32)
+        apply_to_runs(action, 1, 32, b);
+    else if (bytes > 16)
+        apply_to_runs(action, 1, 16, b);
+    else if (bytes > 8)
+        apply_to_runs(action, 1, 8, b);
+    else if (bytes > 4)
+        apply_to_runs(action, 1, 4, b);
+    else
+        apply_to_runs(action, 1, 2, b);
+}
+
+FL_NOINLINE void gather_bytes(const fl_batch *b, ptrdiff_t bytes) { copy_runs(FL_GATHER, *b, bytes); }
+FL_NOINLINE void store_bytes(const fl_batch *b, ptrdiff_t bytes) { copy_runs(FL_STORE, *b, bytes); }
+
+FL_INLINE void apply_to_batch(fl_action action, int size, const fl_batch *b)
+{
+    const bool gathers = action == FL_GATHER;
+    const ptrdiff_t to_stride = gathers ? b->run.dense_stride : b->run.array_stride;
+    const ptrdiff_t from_stride = gathers ? b->run.array_stride : b->run.dense_stride;
+    if (b->run.length == 1) {
+        if (b->dense_offsets)
+            apply_to_runs(action, size, ONE_ITEM, *b);
+        else if (b->dense_step == size)
+            apply_to_items(action, size, size, *b);
+        else
+            apply_to_items(action, size, b->dense_step, *b);
+    } else if (to_stride != size || (from_stride != size && from_stride != 0))
+        apply_to_runs(action, size, STRIDED, *b);
+    else if (from_stride == 0)
+        apply_to_runs(action, size, REPEATED, *b);
+    else if (action == FL_GATHER || action == FL_STORE)
+        (gathers ? gather_bytes : store_bytes)(b, b->run.length * size);
+    else
+        apply_to_runs(action, size, CONTIGUOUS, *b);
+}
+
+/* Reverses each part of an item: the two of a complex number, or the whole. */
+FL_INLINE void swap_bytes(char *to, const char *from, int size, int part_size)
+{
+    for (int i = 0; i < size; i++)
+        to[i] = from[i ^ (part_size - 1)];
+}
+
+static void add_swapped(const fl_batch *b, fl_action action, int size)
+{
+    const int part_size = action == FL_ADD_COMPLEX ? size / 2 : size;
+    char native[FL_MAX_ITEM_SIZE] = {0};
+    for (ptrdiff_t row = 0; row < b->rows.length; row++)
+        for (ptrdiff_t i = 0; i < b->count; i++) {
+            char *to = b->array + row * b->rows.array_stride + b->offsets[i];
+            const char *from = b->dense + row * b->rows.dense_stride +
+                               (b->dense_offsets ? b->dense_offsets[i] : i * b->dense_step);
+            for (ptrdiff_t k = 0; k < b->run.length; k++) {
+                swap_bytes(native, to + k * b->run.array_stride, size, part_size);
+                apply_to_item(action, size, native, from + k * b->run.dense_stride, b->scale);
+                swap_bytes(to + k * b->run.array_stride, native, size, part_size);
+            }
+        }
+}
+
+/* Each pair of an action and an item size that has a kernel. */
+/* clang-format off */
+#define KERNELS(X) \
+    X(FL_GATHER, 1) X(FL_GATHER, 2) X(FL_GATHER, 4) X(FL_GATHER, 8) X(FL_GATHER, 16) \
+    X(FL_STORE, 1) X(FL_STORE, 2) X(FL_STORE, 4) X(FL_STORE, 8) X(FL_STORE, 16) \
+    X(FL_ADD_BOOL, 1) \
+    X(FL_ADD_INTEGER, 1) X(FL_ADD_INTEGER, 2) X(FL_ADD_INTEGER, 4) X(FL_ADD_INTEGER, 8) \
+    X(FL_ADD_TIME, 8) \
+    X(FL_ADD_REAL, 2) X(FL_ADD_REAL, 4) X(FL_ADD_REAL, 8) \
+    X(FL_ADD_SCALED_REAL, 4) X(FL_ADD_SCALED_REAL, 8) \
+    X(FL_ADD_COMPLEX, 8) X(FL_ADD_COMPLEX, 16)
+/* clang-format on */
+
+#define DEFINE(action, size) \
+    static void action##_##size(const fl_batch *b) { apply_to_batch(action, size, b); }
+#define ENTRY(action, size) [action][FL_SIZE_RANK(size)] = action##_##size,
+
+KERNELS(DEFINE)
+
+const fl_transfer_kernels FL_VARIANT(fl_transfer_kernels) = {{KERNELS(ENTRY)}, add_swapped};
