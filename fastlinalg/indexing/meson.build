@@ -1,0 +1,11 @@
+py.install_sources(
+  '__init__.py',
+  '_arguments.py',
+  '_gather.py',
+  '_nonzero.py',
+  '_plan.pyi',
+  '_scatter.py',
+  subdir: 'fastlinalg/indexing',
+)
+
+py.extension_module('_plan', '_plan.pyx', subdir: 'fastlinalg/indexing', kwargs: extension_defaults)

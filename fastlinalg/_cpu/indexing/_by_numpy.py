@@ -1,0 +1,62 @@
+"""Items that are references, and sums that have no kernel. The indices are known to be in range."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from fastlinalg._validate import Array
+    from fastlinalg.indexing._plan import Plan
+
+
+def gather(plan: Plan, mode: Any) -> Array:
+    """Return the selected slices in C order."""
+    result = np.empty(plan.shape, plan.view.dtype)
+    if result.size and mode != "raise":
+        np.take(plan.view, plan.indices[0], plan.axes[0], result, mode)
+    elif result.size:
+        array, key = _flat_selection(plan)
+        in_order = _indices_first(result, plan)
+        in_order[...] = array[key].reshape(in_order.shape)
+    return result
+
+
+def store(plan: Plan, values: Array) -> bool:
+    """Store `values` in the selected slices."""
+    array, key = _flat_selection(plan)
+    array[key] = _flat_values(plan, values, array, key)
+    return True
+
+
+def add(plan: Plan, values: Array) -> bool:
+    """Add `values` to the selected slices, or change nothing if a sum raises an error."""
+    array, key = _flat_selection(plan)
+    before = array[key]
+    try:
+        np.add.at(array, key, _flat_values(plan, values, array, key))
+    except BaseException:
+        array[key] = before
+        raise
+    return True
+
+
+def _flat_selection(plan: Plan) -> tuple[Array, tuple[Array, ...]]:
+    """Return the view with its indexed axes first, and 1-D indices, which NumPy takes in order."""
+    if not plan.axes:
+        return plan.view[np.newaxis], (np.zeros(1, np.intp),)
+    array = np.moveaxis(plan.view, plan.axes, range(len(plan.axes)))
+    if plan.mask is not None:
+        return array, plan.mask.nonzero()
+    return array, tuple(np.broadcast_to(each, plan.index_shape).flatten() for each in plan.indices)
+
+
+def _indices_first(dense: Array, plan: Plan) -> Array:
+    count = len(plan.index_shape)
+    return np.moveaxis(dense, range(plan.position, plan.position + count), range(count))
+
+
+def _flat_values(plan: Plan, values: Array, array: Array, key: tuple[Array, ...]) -> Array:
+    in_order = _indices_first(np.broadcast_to(values, plan.shape), plan).copy()
+    return in_order.reshape(len(key[0]), *array.shape[len(key) :])

@@ -1,0 +1,270 @@
+"""Describes NumPy arrays to the C drivers, and calls those without the GIL."""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint64_t
+
+from fastlinalg._cpu._runtime cimport FL_MAX_AXES, check, fl_context, fl_status, new_context
+
+cnp.import_array()
+
+
+cdef extern from "drivers/indexing/transfer.h" nogil:
+    ctypedef bint c_bool "bool"
+
+    ctypedef struct fl_axis:
+        ptrdiff_t length, array_stride, dense_stride
+
+    ctypedef struct fl_view:
+        int ndim
+
+    ctypedef struct fl_nest:
+        int ndim
+
+    ctypedef struct fl_zero_test:
+        int size
+        uint64_t significant
+
+    ctypedef struct fl_census:
+        int parts
+        ptrdiff_t *before
+
+    ctypedef enum fl_action:
+        FL_GATHER, FL_STORE, FL_ADD_BOOL, FL_ADD_INTEGER, FL_ADD_TIME
+        FL_ADD_REAL, FL_ADD_SCALED_REAL, FL_ADD_COMPLEX
+
+    ctypedef enum fl_bounds_mode:
+        FL_CLIP, FL_WRAP, FL_RAISE
+
+    ctypedef struct fl_indexed_axis:
+        ptrdiff_t extent, stride
+        int index_size
+        c_bool is_signed
+
+    ctypedef struct fl_index:
+        fl_view values
+        fl_indexed_axis axis
+
+    ctypedef struct fl_selection:
+        ptrdiff_t count
+        int index_count
+        const fl_index *indices
+        fl_bounds_mode mode
+        const fl_census *census
+        fl_view mask, masked
+
+    ctypedef struct fl_transfer:
+        fl_action action
+        ptrdiff_t item_size
+        c_bool swapped, check_first
+        double scale
+        char *array
+        char *dense
+        fl_selection selection
+        fl_nest slice
+        fl_view dense_slices
+
+    void fl_view_start(fl_view *view, const char *data)
+    void fl_view_append(fl_view *view, ptrdiff_t length, ptrdiff_t stride)
+    void fl_nest_add(fl_nest *nest, fl_axis axis)
+    fl_status fl_take_census(fl_context *, const fl_view *, fl_zero_test, fl_census *)
+    fl_status fl_nonzero(fl_context *, const fl_view *, fl_zero_test, const fl_census *, int ndim,
+                         const ptrdiff_t *shape, ptrdiff_t **columns, c_bool *changed)
+    fl_status fl_count_nonzero(fl_context *, const char *array, fl_zero_test, const fl_nest *,
+                               ptrdiff_t *counts, ptrdiff_t outputs)
+    fl_status fl_run_transfer(fl_context *, const fl_transfer *, c_bool *invalid)
+
+
+def is_number(cnp.dtype dtype):
+    """Tell whether the kernels can add items of this type, and test them for zero."""
+    cdef int number = dtype.type_num
+    if number == cnp.NPY_LONGDOUBLE or number == cnp.NPY_CLONGDOUBLE:
+        return False
+    return cnp.PyTypeNum_ISNUMBER(number) or number in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA)
+
+
+cdef void describe(fl_view *view, cnp.ndarray array) noexcept:
+    fl_view_start(view, array.data)
+    for axis in range(array.ndim):
+        fl_view_append(view, array.shape[axis], array.strides[axis])
+
+
+cdef ptrdiff_t broadcast_stride(cnp.ndarray array, int axis, int ndim) noexcept:
+    """Return the stride that `array` has along an axis once it is broadcast to `ndim` axes."""
+    axis -= ndim - array.ndim
+    return array.strides[axis] if axis >= 0 and array.shape[axis] != 1 else 0
+
+
+cdef fl_zero_test zero_test(cnp.ndarray array, uint64_t significant) noexcept:
+    return fl_zero_test(<int>cnp.PyArray_ITEMSIZE(array), significant)
+
+
+cdef class Census:
+    """How many nonzeros an array has, in all and in each of a few parts."""
+
+    cdef fl_census counts
+    cdef readonly ptrdiff_t total
+
+    def __init__(self, cnp.ndarray array, uint64_t significant):
+        cdef fl_context context = new_context()
+        cdef fl_zero_test test = zero_test(array, significant)
+        cdef fl_view view
+        describe(&view, array)
+        with nogil:
+            status = fl_take_census(&context, &view, test, &self.counts)
+        check(status)
+        self.total = self.counts.before[self.counts.parts]
+
+
+def nonzero(cnp.ndarray array, uint64_t significant, Census census, tuple shape, list rows):
+    """Write the nonzeros' coordinates in `shape` to `rows`; return whether the census held."""
+    cdef fl_context context = new_context()
+    cdef fl_zero_test test = zero_test(array, significant)
+    cdef fl_view view
+    cdef ptrdiff_t lengths[FL_MAX_AXES]
+    cdef ptrdiff_t *columns[FL_MAX_AXES]
+    cdef int ndim = len(shape)
+    cdef c_bool changed = False
+    describe(&view, array)
+    for axis in range(ndim):
+        lengths[axis] = shape[axis]
+        columns[axis] = <ptrdiff_t *>(<cnp.ndarray?>rows[axis]).data
+    with nogil:
+        status = fl_nonzero(&context, &view, test, &census.counts, ndim, lengths, columns, &changed)
+    check(status)
+    return not changed
+
+
+def count_nonzero(cnp.ndarray array, uint64_t significant, cnp.ndarray counts):
+    """Count into contiguous zeros, along the axes where those have length 1."""
+    cdef fl_context context = new_context()
+    cdef fl_zero_test test = zero_test(array, significant)
+    cdef ptrdiff_t outputs = cnp.PyArray_SIZE(counts)
+    cdef fl_nest axes
+    axes.ndim = 0
+    for axis in range(array.ndim):
+        step = broadcast_stride(counts, axis, array.ndim)
+        fl_nest_add(&axes, fl_axis(array.shape[axis], array.strides[axis], step))
+    with nogil:
+        status = fl_count_nonzero(
+            &context, array.data, test, &axes, <ptrdiff_t *>counts.data, outputs
+        )
+    check(status)
+
+
+cdef describe_slices(fl_transfer *transfer, plan, cnp.ndarray view, cnp.ndarray dense):
+    cdef tuple indexed = plan.axes, index_shape = plan.index_shape
+    cdef int position = plan.position, index_ndim = len(index_shape)
+    cdef int dense_ndim = view.ndim - len(indexed) + index_ndim, axis, kept = 0
+
+    count = 1
+    fl_view_start(&transfer.dense_slices, NULL)
+    for axis in range(index_ndim):
+        count *= index_shape[axis]
+        step = broadcast_stride(dense, position + axis, dense_ndim)
+        fl_view_append(&transfer.dense_slices, index_shape[axis], step)
+    transfer.selection.count = count
+
+    transfer.slice.ndim = 0
+    for axis in range(view.ndim):
+        if axis not in indexed:
+            dense_axis = kept + (index_ndim if kept >= position else 0)
+            step = broadcast_stride(dense, dense_axis, dense_ndim)
+            fl_nest_add(&transfer.slice, fl_axis(view.shape[axis], view.strides[axis], step))
+            kept += 1
+
+
+cdef describe_index(fl_index *index, cnp.ndarray values, tuple shape, cnp.ndarray view, int axis):
+    index.axis = fl_indexed_axis(
+        view.shape[axis], view.strides[axis],
+        <int>cnp.PyArray_ITEMSIZE(values), cnp.PyArray_ISSIGNED(values),
+    )
+    fl_view_start(&index.values, values.data)
+    for axis in range(len(shape)):
+        fl_view_append(&index.values, shape[axis], broadcast_stride(values, axis, len(shape)))
+
+
+cdef describe_mask(fl_selection *selection, plan, cnp.ndarray mask, cnp.ndarray view):
+    cdef int axis
+    selection.census = &(<Census?>plan.census).counts
+    describe(&selection.mask, mask)
+    fl_view_start(&selection.masked, NULL)
+    for axis in plan.axes:
+        fl_view_append(&selection.masked, view.shape[axis], view.strides[axis])
+
+
+cdef run(fl_transfer *transfer, plan, list selectors, cnp.ndarray dense, ptrdiff_t start):
+    """Complete the description of a transfer, run it, and return whether the plan was valid."""
+    cdef fl_context context = new_context()
+    cdef cnp.ndarray view = plan.view
+    cdef fl_selection *selection = &transfer.selection
+    cdef c_bool invalid = False
+    if transfer.check_first:
+        context.interrupted = NULL
+    transfer.array = view.data + start
+    transfer.dense = dense.data + start
+    describe_slices(transfer, plan, view, dense)
+    selection.census = NULL
+    selection.index_count = len(plan.indices)
+    if plan.mask is not None:
+        describe_mask(selection, plan, selectors[0] if selectors else plan.mask, view)
+
+    cdef fl_index *indices = <fl_index *>PyMem_Malloc(selection.index_count * sizeof(fl_index))
+    if not indices:
+        raise MemoryError()
+    try:
+        selection.indices = indices
+        for i in range(selection.index_count):
+            describe_index(&indices[i], selectors[i], plan.index_shape, view, plan.axes[i])
+        with nogil:
+            status = fl_run_transfer(&context, transfer, &invalid)
+    finally:
+        PyMem_Free(indices)
+    check(status)
+    return not invalid
+
+
+cdef void prepare(fl_transfer *transfer, fl_action action, ptrdiff_t item_size) noexcept:
+    transfer.action = action
+    transfer.item_size = item_size
+    transfer.selection.mode = FL_RAISE
+    transfer.check_first = True
+    transfer.swapped = False
+    transfer.scale = 1
+
+
+def gather(plan, list selectors, cnp.ndarray result, mode, bint check_first):
+    """Copy the selected slices to `result`. `selectors` stand in for the plan's indices."""
+    cdef fl_transfer transfer
+    prepare(&transfer, FL_GATHER, cnp.PyArray_ITEMSIZE(result))
+    if mode != "raise":
+        transfer.selection.mode = FL_WRAP if mode == "wrap" else FL_CLIP
+    transfer.check_first = check_first
+    return run(&transfer, plan, selectors, result, 0)
+
+
+def store(plan, list selectors, cnp.ndarray values, ptrdiff_t start, ptrdiff_t size):
+    """Store `size` bytes of each value, from `start`. `selectors` are the indices or the mask."""
+    cdef fl_transfer transfer
+    prepare(&transfer, FL_STORE, size)
+    return run(&transfer, plan, selectors, values, start)
+
+
+cdef fl_action sum_of(cnp.ndarray values, double scale) noexcept:
+    if cnp.PyArray_ISFLOAT(values):
+        return FL_ADD_REAL if scale == 1 else FL_ADD_SCALED_REAL
+    if cnp.PyArray_ISCOMPLEX(values):
+        return FL_ADD_COMPLEX
+    if cnp.PyArray_ISINTEGER(values):
+        return FL_ADD_INTEGER
+    return FL_ADD_BOOL if cnp.PyArray_ISBOOL(values) else FL_ADD_TIME
+
+
+def add(plan, list selectors, cnp.ndarray values, double scale):
+    """Add `values`, in the machine's byte order. `selectors` are the indices or the mask."""
+    cdef fl_transfer transfer
+    prepare(&transfer, sum_of(values, scale), cnp.PyArray_ITEMSIZE(values))
+    transfer.swapped = cnp.PyArray_ISBYTESWAPPED(plan.view)
+    transfer.scale = scale
+    return run(&transfer, plan, selectors, values, 0)

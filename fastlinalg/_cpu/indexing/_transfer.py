@@ -1,0 +1,146 @@
+"""Gathering and scattering by a plan."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastlinalg._cpu import empty
+from fastlinalg._cpu.indexing import _by_numpy, _drivers
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from fastlinalg._validate import Array
+    from fastlinalg.indexing._plan import Plan
+
+
+def cast(values: Any, dtype: np.dtype[Any]) -> Array:
+    """Convert `values` as an assignment would."""
+    if type(values) is not np.ndarray:
+        return np.asarray(values, dtype)
+    return values if values.dtype == dtype else _copy(values, dtype)
+
+
+def first_outside(indices: Array, length: int) -> int | None:
+    """Return the first of `indices` that is out of range for an axis, if there is one."""
+    distinct = _distinct(indices)
+    outside = distinct[(distinct < -length) | (distinct >= length)]
+    return int(outside[0]) if outside.size else None
+
+
+def gather(
+    plan: Plan, *, mode: str = "raise", out: Array | None = None, keep_order: bool = False
+) -> Array | None:
+    """Return the selected slices: in `out`, in the memory order of the array, or in C order."""
+    view = plan.view
+    if view.dtype.hasobject:
+        result = _by_numpy.gather(plan, mode) if mode != "raise" or _in_range(plan) else None
+    else:
+        if out is not None and _can_gather_into(out, plan):
+            result = out
+        elif keep_order and not view.flags.c_contiguous:
+            result = _empty_in_order(plan)
+        else:
+            result = empty(plan.shape, view.dtype)
+        indices = [each if each.dtype.isnative else _native(each) for each in plan.indices]
+        if not _drivers.gather(plan, indices, result, mode, result is out):
+            return None
+    if out is not None and result is not None and result is not out:
+        # A cast that fails must not leave `out` half written.
+        out[...] = result.astype(out.dtype, copy=False)
+    return result
+
+
+def store(plan: Plan, values: Array) -> bool:
+    """Store `values`, which have the array's dtype, in the selected slices."""
+    dtype = values.dtype
+    if dtype.hasobject:
+        return _in_range(plan) and _by_numpy.store(plan, values)
+    selectors, values = _apart_from_target(plan, values)
+    if dtype.names is None:
+        return _drivers.store(plan, selectors, values, 0, dtype.itemsize)
+    ranges = _merged(_field_ranges(dtype, 0)) or [(0, 0)]
+    return all(_drivers.store(plan, selectors, values, *each) for each in ranges)
+
+
+def add(plan: Plan, values: Array, alpha: float) -> bool:
+    """Add `values` to the selected slices; times `alpha`, for float32 and float64."""
+    if not _drivers.is_number(values.dtype):
+        return _in_range(plan) and _by_numpy.add(plan, values)
+    return _drivers.add(plan, *_apart_from_target(plan, values), 1 if alpha == 1 else alpha)
+
+
+def _distinct(array: Array) -> Array:
+    """Return `array` without its repetitions by broadcasting."""
+    return array[(..., *[slice(None if stride else 1) for stride in array.strides])]
+
+
+def _copy(array: Array, dtype: np.dtype[Any]) -> Array:
+    if 0 not in array.strides:
+        return array.astype(dtype)
+    return np.broadcast_to(_distinct(array).astype(dtype), array.shape)
+
+
+def _native(array: Array) -> Array:
+    return _copy(array, array.dtype.newbyteorder("="))
+
+
+def _in_range(plan: Plan) -> bool:
+    return 0 in plan.index_shape or all(
+        first_outside(indices, plan.view.shape[axis]) is None
+        for indices, axis in zip(plan.indices, plan.axes, strict=False)
+    )
+
+
+def _apart_from_target(plan: Plan, values: Array) -> tuple[list[Array], Array]:
+    """Return the indices or mask, and the values, as arrays that the update cannot change."""
+    target = plan.view
+    selectors = [
+        _native(each) if np.may_share_memory(each, target) or not each.dtype.isnative else each
+        for each in (plan.indices if plan.mask is None else (plan.mask,))
+    ]
+    return selectors, _copy(values, values.dtype) if np.may_share_memory(values, target) else values
+
+
+def _can_gather_into(out: Array, plan: Plan) -> bool:
+    return (
+        out.dtype == plan.view.dtype
+        and out.dtype.names is None
+        and (out.flags.c_contiguous or out.flags.f_contiguous)
+        and not any(np.may_share_memory(out, each) for each in (plan.view, *plan.indices))
+    )
+
+
+def _empty_in_order(plan: Plan) -> Array:
+    """Allocate a result whose axes lie in memory as those that they come from do."""
+    strides = [abs(stride) for stride in plan.view.strides]
+    indexed = min([strides[axis] for axis in plan.axes], default=0)
+    strides = [stride for axis, stride in enumerate(strides) if axis not in plan.axes]
+    strides[plan.position : plan.position] = [indexed] * len(plan.index_shape)
+    axes = range(len(strides))
+    order = sorted(axes, key=lambda axis: -strides[axis] or -np.inf)
+    result = empty(tuple([plan.shape[axis] for axis in order]), plan.view.dtype)
+    return result.transpose(sorted(axes, key=order.__getitem__))
+
+
+def _field_ranges(dtype: np.dtype[Any], start: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and size of each field. A gap may be a field that a view has left out."""
+    if dtype.names is not None:
+        for field, offset, *_ in dtype.fields.values():  # type: ignore[union-attr]
+            yield from _field_ranges(field, start + offset)
+    elif dtype.base.names is not None and dtype.itemsize:
+        for offset in range(0, dtype.itemsize, dtype.base.itemsize):
+            yield from _field_ranges(dtype.base, start + offset)
+    else:
+        yield start, dtype.itemsize
+
+
+def _merged(ranges: Iterator[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, size in sorted(set(ranges)):
+        if merged and start == sum(merged[-1]):
+            start, size = merged[-1][0], merged.pop()[1] + size
+        merged.append((start, size))
+    return merged

@@ -1,0 +1,105 @@
+"""Checks and conversions of axes, targets and values."""
+
+import operator
+from types import ModuleType
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from fastlinalg import _validate
+from fastlinalg._validate import Array
+from fastlinalg.indexing._plan import Plan
+
+_CAST_ERRORS = (OverflowError, TypeError, ValueError)
+
+
+def checked_axis(axis: SupportsIndex, ndim: int) -> int:
+    """Return `axis` counted from the front, or raise NumPy's error for it."""
+    if type(axis) is not int and (isinstance(axis, bool) or not hasattr(axis, "__index__")):
+        raise TypeError(f"axis must be an integer; got {axis!r}")
+    return normalize_axis_index(operator.index(axis), ndim)
+
+
+def writeable(backend: ModuleType, target: object, name: str) -> Array:
+    """Return an array through which `target` can be updated."""
+    array = _validate.array(backend, target, name)
+    # Two conversions share memory only if neither is a copy, in which the update would be lost.
+    if not isinstance(target, np.ndarray) and not backend.may_share_memory(
+        array, backend.asarray(target)
+    ):
+        raise TypeError(f"{name} must be an array to update in place; got {type(target).__name__}")
+    if not array.flags.writeable:
+        raise ValueError(f"{name} is read-only; pass a writeable array")
+    return array
+
+
+def stored_scalar(backend: ModuleType, plan: Plan, value: object, name: str) -> Array:
+    """Return `value` as an array with no axes, as an assignment to one item would store it."""
+    dtype = plan.view.dtype
+    if dtype.kind == "O":
+        holder = np.empty((), dtype)
+        holder[()] = value
+        return holder
+    array = _cast(backend, value, dtype, name)
+    if array.ndim:
+        raise ValueError(f"{name} must be a scalar; got shape {array.shape}")
+    return array
+
+
+def stored_values(backend: ModuleType, plan: Plan, values: object, name: str) -> Array:
+    """Return `values` as ``a[key] = values`` would store them, ready to broadcast."""
+    if plan.is_scalar:
+        return stored_scalar(backend, plan, values, name)
+    dtype = plan.view.dtype
+    if dtype.kind == "O" and not hasattr(values, "shape"):
+        # Whether a sequence is one object or several depends on the shape that it has to fill.
+        objects = np.empty(plan.shape, dtype)
+        objects[...] = values
+        return objects
+    array = _cast(backend, values, dtype, name)
+    if array.ndim > 1 and plan.mask is not None and plan.mask.ndim == plan.view.ndim:
+        raise TypeError(
+            f"{name} must have 0 or 1 dimensions with a mask of the whole array; "
+            f"got shape {array.shape}"
+        )
+    # An assignment may drop leading axes of length 1, which broadcasting alone does not allow.
+    while array.ndim > len(plan.shape) and array.shape[0] == 1:
+        array = array.reshape(array.shape[1:])
+    return _broadcastable(array, plan, name)
+
+
+def added_values(backend: ModuleType, plan: Plan, values: Array, name: str) -> Array:
+    """Return `values` in the type in which they are added, ready to broadcast."""
+    dtype = plan.view.dtype
+    if values.dtype.kind in "SUTVM" and dtype.kind in "biufcmM":
+        raise TypeError(f"{name} of dtype {values.dtype} cannot be added to an array of {dtype}")
+    if dtype.kind == "M":
+        dtype = np.dtype(dtype.str.replace("M", "m", 1))
+    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    return _broadcastable(_cast(backend, values, native, name), plan, name)
+
+
+def _cast(backend: ModuleType, values: object, dtype: np.dtype[Any], name: str) -> Array:
+    # Python's numbers go straight to the dtype, so that one that does not fit is an error.
+    if hasattr(values, "shape"):
+        values = _validate.array(backend, values, name)
+    try:
+        array: Array = backend.indexing.cast(values, dtype)
+    except _CAST_ERRORS as error:
+        kind = next(kind for kind in _CAST_ERRORS if isinstance(error, kind))
+        raise kind(f"{name} cannot be cast to {dtype}: {error}") from None
+    return array
+
+
+def _broadcastable(values: Array, plan: Plan, name: str) -> Array:
+    shape = values.shape
+    if not shape or shape == plan.shape:
+        return values
+    pairs = zip(shape[::-1], plan.shape[::-1], strict=False)
+    if len(shape) > len(plan.shape) or any(n not in (1, wanted) for n, wanted in pairs):
+        raise ValueError(
+            f"shape mismatch: {name} of shape {shape} could not be broadcast to the selection, "
+            f"of shape {plan.shape}"
+        )
+    return values

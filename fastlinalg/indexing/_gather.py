@@ -1,0 +1,161 @@
+"""Reading by index."""
+
+import warnings
+from types import ModuleType
+from typing import Any, Literal, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlinalg import _backend, _validate
+from fastlinalg._validate import Array
+from fastlinalg.indexing._arguments import checked_axis, writeable
+from fastlinalg.indexing._plan import Plan, plan_axis, plan_key
+
+# NumPy also takes its constants for the modes, and None.
+_MODE_ALIASES: dict[object, str] = {0: "clip", 1: "wrap", 2: "raise", None: "raise"}
+
+
+def index(a: ArrayLike, key: Any) -> Any:
+    """Return ``a[key]``.
+
+    Parameters
+    ----------
+    a : array_like
+        The array to read.
+    key : index
+        Anything that NumPy takes between brackets: integer arrays that broadcast, boolean masks,
+        integers, slices, ``...`` and ``None``, alone or in a tuple. `numpy.s_` writes one in
+        bracket notation. Negative indices count from the end.
+
+    Returns
+    -------
+    ndarray or scalar
+        A new array if `key` holds an array, with its axes in the memory order of those of `a`;
+        otherwise a view or a scalar, as in NumPy.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range or not an integer, a mask has the wrong shape, or the index
+        arrays do not broadcast.
+
+    See Also
+    --------
+    take, index_put
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlinalg.indexing import index
+    >>> a = np.arange(12).reshape(3, 4)
+    >>> index(a, np.s_[1:, [3, 0]])
+    array([[ 7,  4],
+           [11,  8]])
+    >>> index(a, a % 5 == 0)
+    array([ 0,  5, 10])
+    """
+    backend = _backend.select(a)
+    plan = plan_key(backend, _validate.array(backend, a, "a"), key)
+    if plan.is_basic:
+        return plan.view[()] if plan.is_scalar else plan.view
+    result = backend.indexing.gather(plan, keep_order=True)
+    if result is None:
+        raise plan.failure(backend)
+    return result
+
+
+def take(
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: SupportsIndex | None = None,
+    out: Array | None = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Any:
+    """Take elements or slices along an axis, as `numpy.take` does.
+
+    Parameters
+    ----------
+    a : array_like
+        The array to read.
+    indices : array_like of int
+        The positions to take, in any shape.
+    axis : int, optional
+        The axis that `indices` refer to. By default, `a` is flattened.
+    out : ndarray, optional
+        Where to put the result. It is left untouched if an index is out of range.
+    mode : {'raise', 'wrap', 'clip'}, optional
+        What an index out of range does: raise an error, wrap around, or move to the nearer end.
+        With ``'clip'``, negative indices become 0 rather than count from the end.
+
+    Returns
+    -------
+    ndarray or scalar
+        `out`, or a new array in C order, of shape
+        ``a.shape[:axis] + indices.shape + a.shape[axis + 1:]``.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range.
+    TypeError
+        If `indices` are not integers.
+
+    See Also
+    --------
+    index, index_copy
+
+    Examples
+    --------
+    >>> from fastlinalg.indexing import take
+    >>> take([[1, 2, 3], [4, 5, 6]], [2, 0], axis=1)
+    array([[3, 1],
+           [6, 4]])
+    >>> take([10, 20, 30], [-1, 4], mode="wrap")
+    array([30, 20])
+    """
+    backend = _backend.select(a, out)
+    a = _validate.array(backend, a, "a")
+    indices = _integers(backend, indices)
+    if axis is None or a.ndim == 0:
+        a = a.reshape(-1)
+    axis = 0 if axis is None else checked_axis(axis, a.ndim)
+    bounds = mode if mode in ("raise", "wrap", "clip") else _MODE_ALIASES.get(mode)
+    if bounds is None:
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
+    plan = plan_axis(a, indices, axis)
+    if a.shape[axis] == 0 and 0 not in plan.shape:
+        raise IndexError(f"cannot do a non-empty take from axis {axis}, which is empty")
+    target = None if out is None else _checked_out(backend, out, plan)
+    result = backend.indexing.gather(plan, mode=bounds, out=target)
+    if result is None:
+        raise plan.failure(backend)
+    if out is not None:
+        return out
+    return result if plan.shape else result[()]
+
+
+def _integers(backend: ModuleType, indices: object) -> Array:
+    array = _validate.array(backend, indices, "indices")
+    if array.dtype.kind in "iu":
+        return array
+    if array.dtype.kind == "b" or (array.size == 0 and not isinstance(indices, np.ndarray)):
+        return array.astype(np.int8)
+    if array.dtype.kind == "O":
+        for value in array.flat:
+            if isinstance(value, int) and not -(2**63) <= value < 2**63:
+                raise IndexError(f"index {value} is out of bounds for any array")
+    raise TypeError(f"indices must be integers; got {array.dtype}")
+
+
+def _checked_out(backend: ModuleType, out: object, plan: Plan) -> Array:
+    out = writeable(backend, out, "out")
+    if out.shape != plan.shape:
+        raise ValueError(f"out must have the shape of the result, {plan.shape}; got {out.shape}")
+    if out.dtype != plan.view.dtype and not np.can_cast(plan.view.dtype, out.dtype, "same_kind"):
+        warnings.warn(
+            f"casting {plan.view.dtype} to out of another kind, {out.dtype}, is deprecated",
+            DeprecationWarning,
+            stacklevel=3,
+        )
+    return out

@@ -1,0 +1,159 @@
+"""The namespace, threads, signals, and sizes past 32 bits."""
+
+import inspect
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pytest
+from indexing.samples import assert_same
+from support import run_python
+
+from fastlinalg import indexing
+from fastlinalg.indexing import (
+    count_nonzero,
+    flatnonzero,
+    index,
+    index_add,
+    index_put,
+    nonzero,
+    take,
+)
+
+
+def test_only_the_listed_names_are_public():
+    assert sorted(name for name in vars(indexing) if not name.startswith("_")) == indexing.__all__
+
+
+@pytest.mark.parametrize("name", ["take", "nonzero", "flatnonzero", "argwhere", "count_nonzero"])
+def test_signatures_are_numpys(name):
+    def parameters(module):
+        signature = inspect.signature(getattr(module, name))
+        return [(each.name, each.kind, each.default) for each in signature.parameters.values()]
+
+    assert parameters(indexing) == parameters(np)
+
+
+def test_calls_load_no_heavy_module():
+    code = """
+        import sys
+        from fastlinalg.indexing import index
+        index([1, 2], [0])
+        print([name for name in ("scipy", "numpy.ma", "torch") if name in sys.modules])
+    """
+    assert run_python(code) == "[]"
+
+
+def test_calls_from_several_threads():
+    def work(seed):
+        rng = np.random.default_rng(seed)
+        a, rows = rng.standard_normal((2000, 50)), rng.integers(0, 2000, 5000)
+        assert_same(take(a, rows, 0), a[rows])
+        assert_same(index(a, a > 0), a[a > 0])
+        want = a.copy()
+        np.add.at(want, rows, a[rows])
+        index_add(a, rows, a[rows])
+        assert_same(a, want)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(16)))
+
+
+@contextmanager
+def alternating(array, first, second):
+    """Keep changing `array` from another thread."""
+    stop = threading.Event()
+
+    def change():
+        while not stop.is_set():
+            array[...] = first
+            array[...] = second
+
+    thread = threading.Thread(target=change)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_a_mask_that_changes_during_a_call():
+    mask, a = np.zeros((500, 1000), bool), np.ones((500, 1000))
+    with alternating(mask, True, False):
+        for _ in range(60):
+            with suppress(RuntimeError):
+                rows, columns = nonzero(mask)
+                assert (np.diff(np.ravel_multi_index((rows, columns), mask.shape)) > 0).all()
+            with suppress(RuntimeError):
+                assert (index(a, mask) == 1).all()
+
+
+def test_a_census_that_no_longer_holds_is_never_overrun(simd):
+    from fastlinalg._cpu.indexing import _drivers
+
+    counted = np.arange(100_000) % 50 == 0
+    census = _drivers.Census(counted, 2**64 - 1)
+    for changed in (np.ones_like(counted), np.zeros_like(counted)):
+        room = np.full(len(counted), -1)
+        assert not _drivers.nonzero(changed, 2**64 - 1, census, counted.shape, [room])
+        assert (room[census.total :] == -1).all()
+
+
+def test_indices_that_change_during_a_call():
+    memory, indices = np.zeros(20), np.zeros(200_000, np.intp)
+    with alternating(indices, 15, 3):
+        for _ in range(100):
+            with suppress(IndexError, RuntimeError):
+                index_put(memory[:10], indices, 1)
+    assert not memory[10:].any()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "nonzero(np.broadcast_to(0, 2**50))",
+        "count_nonzero(np.broadcast_to(np.zeros(999), (2**40, 999)), axis=0)",
+        "index(np.broadcast_to(0, 2**50), np.broadcast_to(False, 2**50))",
+        "take(np.zeros((2, 0)), np.lib.stride_tricks.sliding_window_view(zeros, 2**21), 0)",
+    ],
+)
+def test_ctrl_c_stops_a_call_that_would_take_hours(call):
+    code = f"""
+        import signal
+        import numpy as np
+        from fastlinalg.indexing import *
+        nonzero([1])
+        zeros = np.zeros(2**22, np.int8)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_python(code) == "interrupted"
+
+
+def test_offsets_past_32_bits(simd):
+    a = np.zeros((5, 2**30), np.uint8)  # only the pages that are touched take memory
+    rows, columns = np.arange(20) % 5, 2**30 - 1 - np.arange(20)
+    values = np.arange(1, 21, dtype=np.uint8)
+    index_put(a, (rows, columns), values, accumulate=True)
+    assert_same(a[rows, columns], values)
+    assert_same(take(a, rows * 2**30 + columns), values)
+    assert_same(index(a[::-1], (4 - rows, columns)), values)
+    assert_same(take(a, columns, 1), a[:, columns])
+
+
+@pytest.mark.slow
+def test_positions_past_32_bits():
+    a = np.zeros(2**32 + 99, bool)
+    places = [5, 2**31, 2**32 + 7]
+    a[places] = True
+    assert flatnonzero(a).tolist() == places
+    assert index(a, a).tolist() == [True] * 3
+    assert count_nonzero(np.broadcast_to(True, a.shape)) == a.size

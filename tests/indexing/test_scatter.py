@@ -1,0 +1,282 @@
+import array
+
+import numpy as np
+import pytest
+from indexing.samples import (
+    FIXED_SIZE,
+    NUMBERS,
+    assert_same,
+    pick,
+    random_array,
+    random_indices,
+    random_key,
+    random_shape,
+    relaid,
+    shrunk,
+    updated,
+)
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from support import LAYOUTS, threads
+
+from fastlinalg.indexing import index_add, index_copy, index_fill, index_put
+
+
+def check_put(a, key, values, accumulate, note=""):
+    want = updated(a, key, values, accumulate)
+    assert index_put(a, key, values, accumulate=accumulate) is None
+    assert_same(a, want, note)
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_random_keys(simd, accumulate, seed):
+    rng = np.random.default_rng(seed)
+    for trial in range(300):
+        dtype = pick(rng, NUMBERS if accumulate else FIXED_SIZE)
+        a = relaid(rng, random_array(rng, random_shape(rng, 5), dtype), writeable=True)
+        key = random_key(rng, a.shape)
+        values = relaid(rng, random_array(rng, shrunk(rng, np.shape(a[key])), dtype))
+        check_put(a, key, values, accumulate, f"trial {trial}: {a.shape} {a.strides} {key}")
+
+
+def test_random_calls_along_an_axis(simd):
+    rng = np.random.default_rng(0)
+    for trial in range(500):
+        dtype = pick(rng, NUMBERS)
+        a = relaid(rng, random_array(rng, random_shape(rng), dtype), writeable=True)
+        axis = int(rng.integers(-a.ndim, a.ndim))
+        if a.shape[axis] == 0:
+            continue
+        indices = random_indices(rng, a.shape[axis], random_shape(rng, 2, 50))
+        if rng.random() < 0.1:
+            indices = rng.random(a.shape[axis]) < 0.5
+        key = (*[slice(None)] * (axis % a.ndim), indices)
+        function = pick(rng, [index_add, index_copy, index_fill])
+        shape = () if function is index_fill else shrunk(rng, a[key].shape)
+        values = relaid(rng, random_array(rng, shape, dtype))
+        want = updated(a, key, values, function is index_add)
+        assert function(a, indices, values, axis) is None
+        assert_same(a, want, f"trial {trial}")
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize("layout", ["c", "fortran", "strided"])
+@pytest.mark.parametrize(
+    ("shape", "axis", "picks"),
+    [
+        ((600_000,), 0, 300_000),
+        ((50,), 0, 300_000),
+        ((3000, 40), 0, 15_000),
+        ((40, 3000), 1, 15_000),
+        ((7, 30_000), 0, 20),
+        ((30_000, 7), 1, 20),
+        ((2, 150_000, 3), 1, 100_000),
+        ((50, 60, 70), 1, 150),
+    ],
+)
+def test_order_holds_on_any_thread_count(count, layout, shape, axis, picks):
+    rng = np.random.default_rng(0)
+    a = LAYOUTS[layout](random_array(rng, shape, "f"))
+    key = (*[slice(None)] * axis, rng.integers(-shape[axis], shape[axis], picks))
+    values = random_array(rng, a[key].shape, "f")
+    with threads(count):
+        check_put(a, key, values, True)
+        check_put(a, key, values, False)
+        check_put(a, key, 2.5, False)
+
+
+@pytest.mark.parametrize("density", [0.002, 0.5, 0.999, 1])
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("layout", ["c", "fortran"])
+def test_large_masks(simd, density, accumulate, layout):
+    rng = np.random.default_rng(0)
+    a = LAYOUTS[layout](random_array(rng, (400, 300, 2), "f"))
+    with threads(3):
+        for ndim in (1, 2, 3):
+            mask = rng.random(a.shape[:ndim]) < density
+            check_put(a, mask, random_array(rng, a[mask].shape, "f"), accumulate)
+            check_put(a, mask, 2, accumulate)
+
+
+@pytest.mark.parametrize("dtype", ["B", "f", "D"])
+def test_every_length_of_a_row(simd, dtype):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-9, 9, 14)
+    for length in [*range(1, 140), 2049]:
+        a = random_array(rng, (9, length), dtype)
+        for shape in ((14, length), (14, 1)):
+            check_put(a, rows, random_array(rng, shape, dtype), False)
+            check_put(a, rows, random_array(rng, shape, dtype), True)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_sums_run_in_index_order(simd, count):
+    values = np.sin(np.arange(400_000)).astype(np.float32)
+    bins = np.zeros(3, np.float32)
+    with threads(count):
+        index_add(bins, np.arange(400_000) % 3, values)
+    assert bins.tolist() == [np.cumsum(values[k::3])[-1] for k in range(3)]
+
+
+def test_indices_may_lie_in_the_target():
+    a = np.array([1, 2, 3, 0])
+    index_put(a, a[:3], [0, 0, 9])
+    assert a.tolist() == [1, 0, 0, 9]
+
+
+def test_negative_indices_count_from_the_end():
+    a = np.array([10.0, 20.0, 30.0])
+    index_add(a, [-1, 2], [1.0, 1.0])
+    assert a.tolist() == [10, 20, 32]
+
+
+def test_values_broadcast_when_accumulating():
+    a = np.zeros(4)
+    index_put(a, np.array([[0, 1], [2, 3]]), np.array([1.0, 2.0]), accumulate=True)
+    assert a.tolist() == [1, 2, 1, 2]
+
+
+def test_last_store_in_c_order_wins():
+    a = np.zeros(2, int)
+    index_put(a, np.asfortranarray([[0, 1], [1, 0]]), np.asfortranarray([[1, 2], [3, 4]]))
+    assert a.tolist() == [4, 3]
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_overlap_reads_a_copy(accumulate):
+    rng = np.random.default_rng(0)
+    order = rng.permutation(5000)
+    a = order.copy()
+    check_put(a, a, a[::-1], accumulate)
+    check_put(a, np.s_[1:], a[:-1], accumulate)
+    check_put(a, order, np.broadcast_to(a[order[0] : order[0] + 1], 5000), accumulate)
+    flags = rng.random(50_000) < 0.5
+    check_put(flags, flags[::-1], accumulate, accumulate)
+
+
+def test_slices_of_the_target_may_overlap():
+    rng = np.random.default_rng(0)
+    starts, frames = rng.integers(0, 900, 3000), random_array(rng, (3000, 2, 100), "f")
+    got, want = np.zeros((2, 2, 1000), np.float32)
+    for start, frame in zip(starts, frames, strict=True):
+        want[:, start : start + 100] += frame
+    with threads(3):
+        windows = sliding_window_view(got, 100, axis=1, writeable=True)
+        index_add(windows.swapaxes(0, 1), starts, frames)
+    assert_same(got, want)
+
+    total = np.zeros(1, np.float32)
+    with threads(3):
+        index_put(
+            as_strided(total, (frames.size,), (0,)),
+            frames.ravel() < 9,
+            frames.ravel(),
+            accumulate=True,
+        )
+    assert total[0] == np.cumsum(frames.ravel())[-1]
+
+
+def test_half_sums_round_as_numpy_does(simd):
+    every_half = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    rng = np.random.default_rng(0)
+    special = np.array([0, -0.0, 6e-8, 6.1e-5, 1, 16, 65504, np.inf, -np.inf], np.float16)
+    for addend in [
+        *special,
+        every_half,
+        -every_half,
+        *(rng.permutation(every_half) for _ in "123"),
+    ]:
+        with np.errstate(all="ignore"):
+            want = every_half + addend
+        got = every_half[np.newaxis].copy()
+        index_add(got, [0], addend)
+        assert_same(np.isnan(got[0]), np.isnan(want))
+        assert_same(got[0][~np.isnan(want)], want[~np.isnan(want)])
+
+
+@pytest.mark.parametrize("dtype", ["m8[s]", "M8[s]", ">M8[s]"])
+def test_times_keep_not_a_time(dtype):
+    a = np.array([0, "NaT", 5, 7], "m8[s]").astype(np.int64).astype(dtype)
+    index_add(a, [0, 0, 1, 2], np.array([1, 2, 3, "NaT"], "m8[m]"))
+    assert np.isnat(a).tolist() == [False, True, True, False]
+    assert a[[0, 3]].astype(np.int64).tolist() == [180, 7]
+
+
+@pytest.mark.parametrize("dtype", ["e", "f", "d", ">f4", "F", "i"])
+@pytest.mark.parametrize("source_dtype", ["f", "d", "h"])
+@pytest.mark.parametrize("alpha", [0.1, -3, 0, np.float64(0.1), np.float32(0.1), np.array(0.1)])
+def test_alpha_multiplies_before_the_cast(simd, dtype, source_dtype, alpha):
+    rng = np.random.default_rng(0)
+    a, indices = random_array(rng, (9, 21), "d").astype(dtype), rng.integers(0, 9, 40)
+    source = (20 * rng.standard_normal((40, 21))).astype(source_dtype)
+    want = updated(a, indices, source * alpha, True)
+    index_add(a, indices, source, alpha=alpha)
+    assert_same(a, want)
+
+
+def test_values_are_cast_before_they_are_added():
+    a = np.array([-1, 1])
+    index_add(a, [0, 1], [0.9, -0.9])
+    assert a.tolist() == [-1, 1]
+    counts = np.array([5], np.uint8)
+    index_put(counts, [0, 0], -1, accumulate=True)
+    assert counts.tolist() == [3]
+    z = np.zeros(1, complex)
+    index_add(z, [0], [2.0], alpha=1j)
+    assert z.tolist() == [2j]
+
+
+def test_assignment_drops_leading_axes_of_length_one():
+    a = np.zeros(3)
+    index_put(a, [0, 2], [[[1, 2]]])
+    assert a.tolist() == [1, 0, 2]
+
+
+def test_fields_outside_a_view_are_kept():
+    inner = [("p", "u1"), ("q", "i4")]
+    a = np.zeros(3, [("x", "i2"), ("y", "f8"), ("z", np.dtype(inner, align=True), 2)])
+    a["y"] = 7
+    view = a[["x", "z"]]
+    values = np.zeros(2, a.dtype)[["x", "z"]]
+    values["x"], values["z"]["q"] = [1, 2], [[3, 4], [5, 6]]
+    index_copy(view, [2, 0], values)
+    assert a["x"].tolist() == [2, 0, 1]
+    assert a["y"].tolist() == [7, 7, 7]
+    assert a["z"]["q"].tolist() == [[5, 6], [0, 0], [3, 4]]
+    index_put(a, "y", [1, 2, 3])
+    assert a["y"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("dtype", [object, np.longdouble, np.clongdouble, "U40"])
+def test_rare_dtypes(dtype, accumulate):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        a = rng.integers(0, 99, random_shape(rng, 4, 100)).astype(dtype)
+        key = random_key(rng, a.shape)
+        values = np.asarray(rng.integers(0, 99, shrunk(rng, np.shape(a[key])))).astype(dtype)
+        check_put(a, key, values, accumulate, key)
+
+
+def test_variable_width_strings():
+    a = np.array(["a", "b", "c"], np.dtypes.StringDType())
+    index_copy(a, [2, 0, 2], ["x", "a rather longer string", "z"])
+    assert a.tolist() == ["a rather longer string", "b", "z"]
+
+
+def test_sequences_as_objects():
+    a = np.empty(4, object)
+    index_put(a, 0, [1, 2])
+    index_put(a, [1, 2], [[3, 4], [5, 6]])
+    index_fill(a, [3], (7, 8))
+    assert a.tolist() == [[1, 2], [3, 4], [5, 6], (7, 8)]
+
+
+def test_targets_that_only_lend_their_memory(tmp_path):
+    buffer = array.array("d", [1, 2, 3])
+    index_fill(buffer, [1], 9)
+    assert buffer.tolist() == [1, 9, 3]
+    mapped = np.memmap(tmp_path / "data", np.int32, "w+", shape=3)
+    index_add(mapped, [2, 2], 4)
+    mapped.flush()
+    assert np.fromfile(tmp_path / "data", np.int32).tolist() == [0, 0, 8]
