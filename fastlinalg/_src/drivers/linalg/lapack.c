@@ -1,0 +1,81 @@
+#include "drivers/linalg/lapack.h"
+
+#include <string.h>
+
+_Static_assert(sizeof(int) == sizeof(int32_t), "LAPACK writes the pivots in place");
+
+/* Fortran sees a block that is stored by rows as its transpose. */
+static bool is_stored_by_rows(fl_type type, const fl_block *a)
+{
+    return a->row_step != fl_parts(type);
+}
+
+static int leading_dimension(fl_type type, const fl_block *a)
+{
+    return (int)(fl_max(a->row_step, a->col_step) / fl_parts(type));
+}
+
+unsigned fl_lapack_lu(const fl_lapack *lapack, const fl_block *a, int32_t *pivots)
+{
+    int m = (int)a->rows, n = (int)a->cols, info;
+    lapack->getrf(&m, &n, a->data, &m, (int *)pivots, &info);
+    for (ptrdiff_t k = 0; k < fl_min(m, n); k++)
+        pivots[k]--;
+    return info != 0;
+}
+
+unsigned fl_lapack_cholesky(const fl_lapack *lapack, const fl_block *a)
+{
+    const fl_type type = lapack->type;
+    const bool by_rows = is_stored_by_rows(type, a);
+    int n = (int)a->rows, info;
+    lapack->potrf(by_rows ? "L" : "U", &n, a->data, &n, &info);
+
+    const fl_view u = fl_view_of_lane(type, a, 1, 0);
+    if (info > 0)
+        fl_set(u, info - 1, info - 1, (fl_scalar){0, 0});
+    const ptrdiff_t size = fl_parts(type) * fl_real_size(type);
+    for (ptrdiff_t k = 0; k < n; k++) {
+        /* OpenBLAS takes NaN for a positive pivot. */
+        if (!(fl_get(u, k, k).re > 0))
+            return 1;
+        char *line = (char *)a->data + k * n * size;
+        memset(by_rows ? line : line + (k + 1) * size, 0,
+               (size_t)((by_rows ? k : n - 1 - k) * size));
+    }
+    return 0;
+}
+
+static void conjugate(fl_type type, const fl_block *x)
+{
+    for (ptrdiff_t i = 0; i < x->rows; i++)
+        for (ptrdiff_t j = 0; j < x->cols; j++) {
+            const ptrdiff_t at = i * x->row_step + j * x->col_step + 1;
+            fl_set_real(type, x->data, at, -fl_get_real(type, x->data, at));
+        }
+}
+
+/* Fortran sees X^T, so this solves X^T T^T = B^T from the right. */
+void fl_lapack_solve(const fl_lapack *lapack, const fl_triangle *t, const fl_block *x)
+{
+    const fl_type type = lapack->type;
+    const bool by_rows = is_stored_by_rows(type, &t->block);
+    /* BLAS conjugates a matrix only along with transposing it. */
+    const bool conjugate_x = t->conjugate && by_rows && fl_parts(type) == 2;
+    int m = (int)x->cols, n = (int)x->rows;
+    int ldt = leading_dimension(type, &t->block), ldx = leading_dimension(type, x);
+    float single_one[] = {1, 0};
+    double double_one[] = {1, 0};
+
+    if (conjugate_x)
+        conjugate(type, x);
+    lapack->trsm("R", t->lower != by_rows ? "L" : "U",
+                 by_rows        ? "N"
+                 : t->conjugate ? "C"
+                                : "T",
+                 t->unit_diagonal ? "U" : "N", &m, &n,
+                 fl_is_single(type) ? (void *)single_one : (void *)double_one, t->block.data, &ldt,
+                 x->data, &ldx);
+    if (conjugate_x)
+        conjugate(type, x);
+}

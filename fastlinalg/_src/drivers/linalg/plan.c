@@ -1,0 +1,165 @@
+#include "drivers/linalg/plan.h"
+
+#include "runtime/scratch.h"
+
+FL_DECLARE_VARIANTS(fl_engine, fl_lanes_real_f32);
+FL_DECLARE_VARIANTS(fl_engine, fl_lanes_real_f64);
+FL_DECLARE_VARIANTS(fl_engine, fl_lanes_complex_f32);
+FL_DECLARE_VARIANTS(fl_engine, fl_lanes_complex_f64);
+FL_DECLARE_VARIANTS(fl_engine, fl_blocked_real_f32);
+FL_DECLARE_VARIANTS(fl_engine, fl_blocked_real_f64);
+FL_DECLARE_VARIANTS(fl_engine, fl_blocked_complex_f32);
+FL_DECLARE_VARIANTS(fl_engine, fl_blocked_complex_f64);
+
+static const fl_engine *const lanes_engines[FL_TYPE_COUNT][FL_ISA_COUNT] = {
+    FL_VARIANTS(fl_lanes_real_f32),
+    FL_VARIANTS(fl_lanes_real_f64),
+    FL_VARIANTS(fl_lanes_complex_f32),
+    FL_VARIANTS(fl_lanes_complex_f64),
+};
+
+/* These also serve FL_LAPACK, for all but the steps in lapack.h. */
+static const fl_engine *const blocked_engines[FL_TYPE_COUNT][FL_ISA_COUNT] = {
+    FL_VARIANTS(fl_blocked_real_f32),
+    FL_VARIANTS(fl_blocked_real_f64),
+    FL_VARIANTS(fl_blocked_complex_f32),
+    FL_VARIANTS(fl_blocked_complex_f64),
+};
+
+enum {
+    /* Up to this many right-hand sides are faster one by one than padded to a vector. */
+    FEW_COLUMNS = 2,
+    CHUNK_BYTES = 16 << 10,
+    CHUNK_MULTIPLE = 48, /* whole tiles in most variants */
+    LAPACK_CHUNK_COLUMNS = 512,
+    /* Rows a multiple of this apart would compete for a few sets of the cache. */
+    CONFLICT_BYTES = 256,
+};
+
+int fl_lanes(const fl_context *context, fl_type type)
+{
+    return lanes_engines[type][context->isa]->lanes;
+}
+
+static ptrdiff_t element_reals(const fl_plan *plan)
+{
+    return fl_parts(plan->systems->type) * plan->engine->lanes;
+}
+
+static ptrdiff_t element_bytes(const fl_plan *plan)
+{
+    return element_reals(plan) * fl_real_size(plan->systems->type);
+}
+
+static bool lies_by_rows(const fl_stack *a)
+{
+    return a->rows == 1 || (a->cols > 1 && a->row_stride != a->item_size);
+}
+
+static fl_block dense(const fl_plan *plan, ptrdiff_t rows, ptrdiff_t cols, bool by_rows)
+{
+    const ptrdiff_t step = element_reals(plan);
+    return (fl_block){NULL, rows, cols, by_rows ? cols * step : step, by_rows ? step : rows * step};
+}
+
+static fl_block padded(const fl_plan *plan, ptrdiff_t rows, ptrdiff_t cols)
+{
+    ptrdiff_t length = fl_round_up(cols, plan->engine->padding);
+    if (length * element_bytes(plan) % CONFLICT_BYTES == 0)
+        length += FL_CACHE_LINE / element_bytes(plan);
+    return (fl_block){NULL, rows, cols, length * element_reals(plan), element_reals(plan)};
+}
+
+static ptrdiff_t bytes_of(const fl_plan *plan, const fl_block *block)
+{
+    return fl_max(block->rows * block->row_step, block->cols * block->col_step) *
+           fl_real_size(plan->systems->type);
+}
+
+static bool can_read_in_place(const fl_systems *s)
+{
+    const fl_stack *a = s->a;
+    if (!s->factored || s->regime == FL_LANES)
+        return false;
+    const bool by_rows = lies_by_rows(a);
+    const ptrdiff_t along = by_rows ? a->col_stride : a->row_stride;
+    const ptrdiff_t across = by_rows ? a->row_stride : a->col_stride;
+    return along == a->item_size && across % along == 0 && across / along >= a->rows &&
+           across / along <= INT32_MAX;
+}
+
+static fl_block factor_layout(const fl_plan *plan)
+{
+    const fl_systems *s = plan->systems;
+    const fl_stack *a = s->a;
+    const ptrdiff_t size = fl_real_size(s->type);
+    if (plan->reads_in_place)
+        return (fl_block){NULL, a->rows, a->cols, a->row_stride / size, a->col_stride / size};
+    if (s->factored || (s->regime == FL_LANES && s->method != FL_LU))
+        return dense(plan, a->rows, a->cols, lies_by_rows(a));
+    if (s->regime == FL_LAPACK)
+        return dense(plan, a->rows, a->cols, s->method != FL_LU && lies_by_rows(s->factor));
+    return s->regime == FL_LANES ? dense(plan, a->rows, a->cols, true)
+                                 : padded(plan, a->rows, a->cols);
+}
+
+static fl_block chunk_layout(const fl_plan *plan)
+{
+    const fl_systems *s = plan->systems;
+    const ptrdiff_t n = s->x->rows;
+    const ptrdiff_t fitting =
+        fl_round_up(1 + CHUNK_BYTES / (n * element_bytes(plan)), CHUNK_MULTIPLE);
+    const ptrdiff_t cols =
+        fl_min(s->x->cols, s->regime == FL_LAPACK ? LAPACK_CHUNK_COLUMNS : fitting);
+    /* An inverse is computed transposed. */
+    if (s->regime == FL_LANES)
+        return dense(plan, n, cols, lies_by_rows(s->x) == (s->b != NULL));
+    return cols <= FEW_COLUMNS ? dense(plan, n, cols, false) : padded(plan, n, cols);
+}
+
+static void estimate_costs(fl_plan *plan)
+{
+    const fl_systems *s = plan->systems;
+    const double m = (double)s->a->rows, n = (double)s->a->cols;
+    const double parts = (double)fl_parts(s->type), lanes = plan->engine->lanes;
+    const double vector = s->regime == FL_LANES ? lanes : plan->engine->padding;
+    const double move = lanes * parts * 3 / vector, multiply = lanes * parts * parts / vector;
+    const double overhead = 100 + 40 * n;
+
+    plan->factor_cycles = overhead + m * n * move;
+    if (!s->factored)
+        plan->factor_cycles += overhead + m * n * fmin(m, n) / 3 * multiply;
+    plan->chunk_cycles = overhead + (double)plan->chunk.cols * n * (2 * move + n * multiply);
+}
+
+void fl_make_plan(const fl_context *context, const fl_systems *s, fl_plan *plan)
+{
+    *plan = (fl_plan){
+        .systems = s,
+        .engine = (s->regime == FL_LANES ? lanes_engines : blocked_engines)[s->type][context->isa],
+        .reads_in_place = can_read_in_place(s),
+    };
+    const ptrdiff_t rows = s->a->rows, cols = s->a->cols, padding = plan->engine->padding;
+    plan->groups = fl_ceil_div(s->a->count, plan->engine->lanes);
+    plan->factor = factor_layout(plan);
+    if (s->rcond)
+        plan->column = dense(plan, rows, 1, false);
+    if (s->x) {
+        plan->chunk = chunk_layout(plan);
+        plan->chunks = fl_ceil_div(s->x->cols, plan->chunk.cols);
+    }
+    estimate_costs(plan);
+
+    const bool lives_elsewhere = s->factored ? plan->reads_in_place : s->regime == FL_LAPACK;
+    const bool has_panel = !s->factored && s->method == FL_LU && s->regime == FL_BLOCKED;
+    const ptrdiff_t panel =
+        fl_round_up(rows, padding) * fl_min(fl_round_up(cols, padding), FL_MAX_PANEL);
+    const ptrdiff_t pivots = fl_min(rows, cols) * plan->engine->lanes;
+    size_t *total = &plan->scratch_bytes;
+    plan->offset.factor = fl_reserve(total, lives_elsewhere ? 0 : bytes_of(plan, &plan->factor));
+    plan->offset.pivots = fl_reserve(total, pivots * (ptrdiff_t)sizeof(int32_t));
+    plan->offset.panel = fl_reserve(total, has_panel ? panel * element_bytes(plan) : 0);
+    plan->offset.probe = fl_reserve(total, bytes_of(plan, &plan->column));
+    plan->offset.column = fl_reserve(total, bytes_of(plan, &plan->column));
+    plan->offset.chunk = fl_reserve(total, bytes_of(plan, &plan->chunk));
+}

@@ -1,0 +1,267 @@
+/* The one driver behind every factorization, solve, inverse and determinant. */
+#include "drivers/linalg/plan.h"
+#include "runtime/scratch.h"
+
+typedef struct {
+    fl_plan plan;
+    volatile bool *b_not_finite;
+    const fl_factors *shared; /* the group whose chunks the threads divide, if they do */
+} job;
+
+static void select_group(const fl_factors *f, const fl_stack *stack, fl_group *group)
+{
+    for (int lane = 0; lane < f->plan->engine->lanes; lane++)
+        group->data[lane] = fl_matrix(stack, f->first + fl_min(lane, f->count - 1));
+    group->rows = stack->rows;
+    group->cols = stack->cols;
+    group->row_stride = stack->row_stride;
+    group->col_stride = stack->col_stride;
+}
+
+/* The careful test, for a sum that is not finite: that may also be overflow, or an unused part. */
+static bool is_finite(fl_type type, const fl_group *group, int lane, ptrdiff_t first_diagonal)
+{
+    const fl_view a =
+        fl_view_of_memory(type, group->data[lane], group->row_stride, group->col_stride);
+    for (ptrdiff_t i = 0; i < group->rows; i++)
+        for (ptrdiff_t j = fl_max(0, i + first_diagonal); j < group->cols; j++) {
+            const fl_scalar z = fl_get(a, i, j);
+            if (!isfinite(z.re) || !isfinite(z.im))
+                return false;
+        }
+    return true;
+}
+
+/* Brings the matrices to where they are factored or used, and starts their `info`. */
+static void load_matrices(fl_factors *f)
+{
+    const fl_plan *plan = f->plan;
+    const fl_systems *s = plan->systems;
+    select_group(f, s->a, &f->source);
+    if (plan->reads_in_place) {
+        f->factor.data = f->source.data[0];
+        if (s->check_a || s->rcond)
+            plan->engine->sum(&f->factor, f->sums);
+    } else {
+        if (s->regime == FL_LAPACK && !s->factored)
+            f->factor.data = fl_matrix(s->factor, f->first);
+        plan->engine->load(&f->source, &f->factor, f->sums);
+    }
+
+    const bool whole = s->check_a == FL_CHECK_ALL || s->method == FL_LU;
+    for (int lane = 0; lane < f->count; lane++) {
+        const bool rejected =
+            s->check_a && !isfinite(f->sums[lane]) &&
+            !is_finite(s->type, &f->source, lane, whole ? -f->source.rows : s->unit_diagonal);
+        s->info[f->first + lane] = rejected ? FL_NOT_FINITE : 0;
+    }
+}
+
+static void copy_pivots(const fl_factors *f)
+{
+    const fl_systems *s = f->plan->systems;
+    const ptrdiff_t lanes = f->plan->engine->lanes;
+    const ptrdiff_t count = s->pivots->rows, stride = s->pivots->row_stride;
+    fl_group group;
+    select_group(f, s->pivots, &group);
+    for (ptrdiff_t lane = 0; lane < lanes; lane++) {
+        int32_t *inside = f->pivots + lane;
+        char *outside = group.data[lane];
+        if (s->factored)
+            for (ptrdiff_t k = 0; k < count; k++)
+                inside[k * lanes] = *(int32_t *)(outside + k * stride);
+        else
+            for (ptrdiff_t k = 0; k < count; k++)
+                *(int32_t *)(outside + k * stride) = inside[k * lanes];
+    }
+}
+
+/* Returns a bit for each lane that may have a failed pivot. */
+static unsigned factorize(const fl_factors *f)
+{
+    const fl_systems *s = f->plan->systems;
+    const fl_engine *engine = f->plan->engine;
+    if (s->factored)
+        return s->method == FL_TRIANGULAR && !s->unit_diagonal ? ~0u : 0;
+    if (s->regime == FL_LAPACK)
+        return s->method == FL_LU ? fl_lapack_lu(s->lapack, &f->factor, f->pivots)
+                                  : fl_lapack_cholesky(s->lapack, &f->factor);
+    return s->method == FL_LU ? engine->lu(&f->factor, f->pivots, f->panel)
+                              : engine->cholesky(&f->factor);
+}
+
+static int32_t first_failed_pivot(const fl_factors *f, int lane)
+{
+    const fl_view u = fl_block_view(f, &f->factor, lane);
+    const bool must_be_positive = f->plan->systems->method == FL_CHOLESKY;
+    for (ptrdiff_t k = 0; k < fl_min(f->factor.rows, f->factor.cols); k++) {
+        const fl_scalar pivot = fl_get(u, k, k);
+        if (must_be_positive ? !(pivot.re > 0) : fl_is_zero(pivot))
+            return (int32_t)k + 1;
+    }
+    return 0;
+}
+
+/* Does all for a group but its solutions. Returns false if there is nothing left to solve. */
+static bool factor_group(fl_factors *f, ptrdiff_t group)
+{
+    const fl_systems *s = f->plan->systems;
+    const fl_engine *engine = f->plan->engine;
+    f->first = group * engine->lanes;
+    f->count = (int)fl_min(engine->lanes, s->a->count - f->first);
+    int32_t *info = s->info + f->first;
+
+    load_matrices(f);
+    if (f->count == 1 && info[0] == FL_NOT_FINITE)
+        return false;
+    const unsigned failed = factorize(f);
+    for (int lane = 0; failed && lane < f->count; lane++)
+        if (failed >> lane & 1 && info[lane] == 0)
+            info[lane] = first_failed_pivot(f, lane);
+
+    if (s->pivots)
+        copy_pivots(f);
+    if (s->rcond)
+        fl_check_condition(f);
+    if (s->determinant)
+        fl_write_determinants(f);
+    if (s->factor && s->regime != FL_LAPACK) {
+        fl_group to;
+        select_group(f, s->factor, &to);
+        engine->store(&f->factor, &to);
+    }
+    return f->count > 1 || info[0] <= 0;
+}
+
+/* Columns of the group's matrices in `stack`, or rows if transposed, from `first` on. */
+static void select_chunk(const fl_factors *f, const fl_stack *stack, bool transposed,
+                         ptrdiff_t first, ptrdiff_t count, fl_group *chunk)
+{
+    select_group(f, stack, chunk);
+    if (transposed) {
+        chunk->row_stride = stack->col_stride;
+        chunk->col_stride = stack->row_stride;
+    }
+    chunk->cols = count;
+    for (int lane = 0; first > 0 && lane < f->plan->engine->lanes; lane++)
+        chunk->data[lane] += first * chunk->col_stride;
+}
+
+static void solve_chunk(const job *j, const fl_factors *f, ptrdiff_t index, void *scratch)
+{
+    const fl_systems *s = j->plan.systems;
+    const fl_engine *engine = j->plan.engine;
+    fl_block x = j->plan.chunk;
+    const ptrdiff_t first = index * x.cols;
+    x.data = scratch;
+    x.cols = fl_min(x.cols, s->x->cols - first);
+
+    fl_group chunk;
+    bool finite = true;
+    if (s->b) {
+        double sums[FL_MAX_LANES];
+        select_chunk(f, s->b, false, first, x.cols, &chunk);
+        engine->load(&chunk, &x, sums);
+        for (int lane = 0; s->check_b && lane < f->count; lane++)
+            finite &= isfinite(sums[lane]) || is_finite(s->type, &chunk, lane, -x.rows);
+        fl_substitute(f, s->transpose, s->conjugate, &x);
+    } else {
+        fl_invert(f, first, &x);
+    }
+    if (!finite)
+        *j->b_not_finite = true;
+    select_chunk(f, s->x, !s->b, first, x.cols, &chunk);
+    engine->store(&x, &chunk);
+}
+
+static fl_factors factors_in(const fl_plan *plan, char *scratch)
+{
+    fl_factors f = {
+        .plan = plan,
+        .factor = plan->factor,
+        .pivots = (int32_t *)(scratch + plan->offset.pivots),
+        .panel = scratch + plan->offset.panel,
+        .probe = plan->column,
+        .column = plan->column,
+    };
+    f.factor.data = scratch + plan->offset.factor;
+    f.probe.data = scratch + plan->offset.probe;
+    f.column.data = scratch + plan->offset.column;
+    fl_fill_probe(&f);
+    return f;
+}
+
+static void run_groups(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const job *j = untyped;
+    char *scratch = worker->scratch;
+    fl_factors f = factors_in(&j->plan, scratch);
+    for (ptrdiff_t group = begin; group < end; group++) {
+        if (!factor_group(&f, group))
+            continue;
+        for (ptrdiff_t chunk = 0; chunk < j->plan.chunks; chunk++) {
+            if (chunk > 0 && fl_cancelled(worker))
+                return;
+            solve_chunk(j, &f, chunk, scratch + j->plan.offset.chunk);
+        }
+    }
+}
+
+static void run_chunks(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const job *j = untyped;
+    for (ptrdiff_t chunk = begin; chunk < end; chunk++)
+        solve_chunk(j, j->shared, chunk, worker->scratch);
+}
+
+/* With too few groups to go round, the threads share one's factors and divide its chunks. */
+static fl_status divide_chunks(fl_context *context, job *j)
+{
+    const fl_plan *plan = &j->plan;
+    char *scratch = fl_allocate(plan->offset.chunk);
+    if (!scratch)
+        return FL_NO_MEMORY;
+    fl_factors f = factors_in(plan, scratch);
+    j->shared = &f;
+    const fl_loop loop = {run_chunks, j, plan->chunks, plan->chunk_cycles,
+                          plan->scratch_bytes - plan->offset.chunk};
+    fl_status status = FL_OK;
+    for (ptrdiff_t group = 0; group < plan->groups && status == FL_OK; group++)
+        if (factor_group(&f, group))
+            status = fl_parallel_for(context, &loop);
+    fl_free(scratch);
+    return status;
+}
+
+fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_findings *findings)
+{
+    *findings = (fl_findings){false, false};
+    job j = {.b_not_finite = &findings->b_not_finite};
+    const fl_plan *plan = &j.plan;
+    fl_make_plan(context, systems, &j.plan);
+    /* LAPACK has threads of its own, which ours would only fight with. */
+    if (systems->regime == FL_LAPACK)
+        context->threads = 1;
+
+    /* The time of each way to share the work out, in rounds of one item per thread. */
+    const double solve_cycles = (double)plan->chunks * plan->chunk_cycles;
+    const double group_cycles = plan->factor_cycles + solve_cycles;
+    const double by_groups = (double)fl_ceil_div(plan->groups, context->threads) * group_cycles;
+    const double chunk_rounds =
+        (double)fl_ceil_div(plan->chunks, fl_threads_for(context, solve_cycles));
+    const double by_chunks =
+        (double)plan->groups * (plan->factor_cycles + chunk_rounds * plan->chunk_cycles);
+
+    const fl_status status =
+        by_chunks < 0.9 * by_groups
+            ? divide_chunks(context, &j)
+            : fl_parallel_for(context, &(fl_loop){run_groups, &j, plan->groups, group_cycles,
+                                                  plan->scratch_bytes});
+    if (status == FL_OK) {
+        int32_t any = 0;
+        for (ptrdiff_t i = 0; i < systems->a->count; i++)
+            any |= systems->info[i];
+        findings->any_info = any != 0;
+    }
+    return status;
+}

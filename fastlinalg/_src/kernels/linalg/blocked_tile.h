@@ -1,0 +1,107 @@
+/* The register tile, which does nearly all the arithmetic of the blocked engine. */
+#ifndef FL_LINALG_BLOCKED_TILE_H
+#define FL_LINALG_BLOCKED_TILE_H
+
+#include "kernels/linalg/number.h"
+
+enum {
+    TILE_ROWS = 4,
+    TILE_VECS = (VEC_REGISTERS == 32 ? 4 : 3) / PARTS,
+    /* As a depth: every row above, and then the diagonal. */
+    SUBSTITUTE = -1,
+};
+
+FL_INLINE num coefficient(const fl_triangle *t, const real *at)
+{
+    return num_conjugate_if(t->conjugate, num_splat(at));
+}
+
+FL_INLINE void update_tile(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrdiff_t first,
+                           ptrdiff_t depth, int rows, int vecs)
+{
+    const ptrdiff_t down = t->block.row_step, right = t->block.col_step;
+    const real *factors = element(&t->block, first, 0), *known = x;
+    real *target = x + first * x_step;
+
+    num tile[TILE_ROWS][TILE_VECS];
+    FL_UNROLL for (int i = 0; i < rows; i++)
+        FL_UNROLL for (int v = 0; v < vecs; v++)
+            tile[i][v] = num_load(target + i * x_step + v * NUM_REALS);
+
+    for (ptrdiff_t k = depth == SUBSTITUTE ? first : depth; k > 0; k--) {
+        num row[TILE_VECS];
+        FL_UNROLL for (int v = 0; v < vecs; v++)
+            row[v] = num_load(known + v * NUM_REALS);
+        FL_UNROLL for (int i = 0; i < rows; i++) {
+            const num factor = coefficient(t, factors + i * down);
+            FL_UNROLL for (int v = 0; v < vecs; v++)
+                tile[i][v] = num_negmuladd(factor, row[v], tile[i][v]);
+        }
+        factors += right;
+        known += x_step;
+    }
+
+    if (depth == SUBSTITUTE)
+        FL_UNROLL for (int k = 0; k < rows; k++) {
+            if (!t->unit_diagonal) {
+                const divisor d = num_divisor(coefficient(t, factors + k * (down + right)));
+                FL_UNROLL for (int v = 0; v < vecs; v++)
+                    tile[k][v] = num_divide(tile[k][v], d);
+            }
+            FL_UNROLL for (int i = k + 1; i < rows; i++) {
+                const num factor = coefficient(t, factors + i * down + k * right);
+                FL_UNROLL for (int v = 0; v < vecs; v++)
+                    tile[i][v] = num_negmuladd(factor, tile[k][v], tile[i][v]);
+            }
+        }
+
+    FL_UNROLL for (int i = 0; i < rows; i++)
+        FL_UNROLL for (int v = 0; v < vecs; v++)
+            num_store(target + i * x_step + v * NUM_REALS, tile[i][v]);
+}
+
+FL_INLINE void update_strip(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrdiff_t first,
+                            ptrdiff_t end, ptrdiff_t depth, int vecs)
+{
+    for (; first + TILE_ROWS <= end; first += TILE_ROWS)
+        update_tile(t, x, x_step, first, depth, TILE_ROWS, vecs);
+    if (first + 2 <= end)
+        update_tile(t, x, x_step, first, depth, 2, vecs);
+    if ((end - first) % 2)
+        update_tile(t, x, x_step, end - 1, depth, 1, vecs);
+}
+
+/* The vectors of the next strip when `left` remain. A lone one would wait on its own results. */
+FL_INLINE ptrdiff_t strip_vecs(ptrdiff_t left)
+{
+    return left == TILE_VECS + 1 && TILE_VECS > 2 ? TILE_VECS - 1 : fl_min(left, TILE_VECS);
+}
+
+/* For rows i in [first, end) of X, in its columns from `col` to `col_end` and their padding:
+ * X[i] -= T[i, :depth] X[:depth], or a step of forward substitution if depth is SUBSTITUTE. */
+FL_NOINLINE void update_rows(const fl_triangle *triangle, const fl_block *x, ptrdiff_t first,
+                             ptrdiff_t end, ptrdiff_t col, ptrdiff_t col_end, ptrdiff_t depth)
+{
+    const fl_triangle t = *triangle;
+    const ptrdiff_t x_step = x->row_step;
+    while (col < col_end) {
+        const ptrdiff_t vecs = strip_vecs(fl_ceil_div(col_end - col, VEC_LANES));
+        real *strip = element(x, 0, col);
+        FL_UNROLL for (int constant = 1; constant <= TILE_VECS; constant++)
+            if (vecs == constant)
+                update_strip(&t, strip, x_step, first, end, depth, constant);
+        col += vecs * VEC_LANES;
+    }
+}
+
+/* Swaps two padded rows. */
+FL_INLINE void swap_lines(real *first, real *second, ptrdiff_t cols)
+{
+    for (ptrdiff_t j = 0; j < cols * PARTS; j += VEC_LANES) {
+        const vec held = vec_load(first + j);
+        vec_store(first + j, vec_load(second + j));
+        vec_store(second + j, held);
+    }
+}
+
+#endif

@@ -1,0 +1,65 @@
+/* The steps from which the driver builds every factorization and solve.
+ *
+ * Two engines provide them. The lanes engine works on a group of small matrices at once, one in
+ * each vector lane. The blocked engine works on one matrix, with vectors along its rows. */
+#ifndef FL_LINALG_ENGINE_H
+#define FL_LINALG_ENGINE_H
+
+#include "runtime/cpu.h"
+
+enum {
+    FL_MAX_LANES = 16,
+    FL_MAX_PANEL = 32, /* the most columns that the blocked LU factors at a time */
+};
+
+/* Matrices in the caller's memory, one per lane. Strides are in bytes. */
+typedef struct {
+    char *data[FL_MAX_LANES];
+    ptrdiff_t rows, cols, row_stride, col_stride;
+} fl_group;
+
+/* Matrices as an engine works on them. An element is the real part of every lane, and then any
+ * imaginary parts. Steps count reals, and along rows or along columns the elements are adjacent. */
+typedef struct {
+    void *data;
+    ptrdiff_t rows, cols, row_step, col_step;
+} fl_block;
+
+/* One triangle of a square block. */
+typedef struct {
+    fl_block block;
+    bool lower, unit_diagonal, conjugate;
+} fl_triangle;
+
+typedef struct {
+    int lanes;
+    /* A block that is written to along its rows needs them padded to a multiple of this. */
+    int padding;
+
+    /* Sets `sums` to each lane's sum of |re| + |im|: a bound on its norm, and finite only if all
+     * its elements are. */
+    void (*sum)(const fl_block *block, double sums[]);
+    /* Copies, and sums on the way. */
+    void (*load)(const fl_group *from, const fl_block *to, double sums[]);
+    void (*store)(const fl_block *from, const fl_group *to);
+    void (*set_identity)(const fl_block *x, ptrdiff_t first_row);
+
+    /* The factorizations return a bit for each lane that had a zero pivot, or no positive one.
+     *
+     * LU needs a block stored by rows, and in the blocked engine a panel of FL_MAX_PANEL padded
+     * columns. Row k of a lane is swapped with row pivots[k * lanes + lane]. */
+    unsigned (*lu)(const fl_block *a, int32_t *pivots, void *panel);
+    /* A = U^H U from the upper triangle, with zeros below. The blocked engine needs rows. */
+    unsigned (*cholesky)(const fl_block *a);
+
+    void (*swap_rows)(const fl_block *x, const int32_t *pivots, bool backwards);
+    /* X = T^-1 X. `x_is_lower` lets a lower T skip the zeros above the diagonal of X. */
+    void (*solve)(const fl_triangle *t, const fl_block *x, bool x_is_lower);
+} fl_engine;
+
+FL_INLINE fl_block fl_transposed(fl_block a)
+{
+    return (fl_block){a.data, a.cols, a.rows, a.col_step, a.row_step};
+}
+
+#endif

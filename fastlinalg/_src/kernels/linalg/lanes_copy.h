@@ -1,0 +1,152 @@
+/* Moving matrices into and out of vector lanes. */
+#ifndef FL_LINALG_LANES_COPY_H
+#define FL_LINALG_LANES_COPY_H
+
+#include "kernels/linalg/number.h"
+
+/* A copy as lines that are rows or columns, whichever lie together in the caller's memory. */
+typedef struct {
+    ptrdiff_t count, length;
+    ptrdiff_t line_stride, element_stride; /* in the group */
+    ptrdiff_t line_step, element_step;     /* in the block */
+} lines;
+
+FL_INLINE lines lines_of(const fl_group *g, const fl_block *b)
+{
+    const bool by_columns = g->cols == 1 || (g->rows > 1 && g->row_stride == ELEMENT_BYTES);
+    lines l =
+        by_columns
+            ? (lines){g->cols, g->rows, g->col_stride, g->row_stride, b->col_step, b->row_step}
+            : (lines){g->rows, g->cols, g->row_stride, g->col_stride, b->row_step, b->col_step};
+    if (l.line_stride == l.length * l.element_stride && l.line_step == l.length * l.element_step) {
+        l.length *= l.count;
+        l.count = 1;
+    }
+    return l;
+}
+
+/* Where the block keeps real number `index` of a line. */
+FL_INLINE ptrdiff_t slot(ptrdiff_t index, ptrdiff_t element_step)
+{
+    return index / PARTS * element_step + index % PARTS * VEC_LANES;
+}
+
+/* Transposes `count` reals of every lane into the block, and returns the sum of their sizes. */
+FL_INLINE vec load_square(char *const from[], ptrdiff_t offset, ptrdiff_t count, real *to,
+                          ptrdiff_t element_step)
+{
+    vec v[VEC_LANES];
+    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+        v[lane] = vec_load_upto((const real *)(from[lane] + offset), count);
+    vec_transpose(v);
+    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+        if (i < count)
+            vec_store(to + slot(i, element_step), v[i]);
+    return sum_of_sizes(v);
+}
+
+FL_INLINE void store_square(const real *from, ptrdiff_t element_step, ptrdiff_t count,
+                            char *const to[], ptrdiff_t offset)
+{
+    vec v[VEC_LANES];
+    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+        v[i] = i < count ? vec_load(from + slot(i, element_step)) : vec_zero();
+    vec_transpose(v);
+    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+        vec_store_upto((real *)(to[lane] + offset), v[lane], count);
+}
+
+/* For strided memory, which has no vectors to transpose. */
+FL_INLINE void copy_elements(const fl_group *group, const fl_block *block, lines l, bool to_block)
+{
+    for (ptrdiff_t i = 0; i < l.count; i++)
+        for (ptrdiff_t j = 0; j < l.length; j++) {
+            real *inside = (real *)block->data + i * l.line_step + j * l.element_step;
+            const ptrdiff_t offset = i * l.line_stride + j * l.element_stride;
+            FL_UNROLL for (int k = 0; k < NUM_REALS; k++) {
+                real *outside = (real *)(group->data[k % VEC_LANES] + offset) + k / VEC_LANES;
+                if (to_block)
+                    inside[k] = *outside;
+                else
+                    *outside = inside[k];
+            }
+        }
+}
+
+FL_INLINE void report(vec total, double sums[])
+{
+    real lanes[VEC_LANES];
+    vec_store(lanes, total);
+    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+        sums[lane] = lanes[lane];
+}
+
+static void sum(const fl_block *block, double sums[])
+{
+    vec total = vec_zero();
+    for (ptrdiff_t j = 0; j < block->cols; j++) {
+        vec column = vec_zero();
+        for (ptrdiff_t i = 0; i < block->rows; i++)
+            column = vec_add(column, num_abs1(num_read(element(block, i, j))));
+        total = vec_add(total, column);
+    }
+    report(total, sums);
+}
+
+static void load(const fl_group *from, const fl_block *to, double sums[])
+{
+    const lines l = lines_of(from, to);
+    if (l.element_stride != ELEMENT_BYTES) {
+        copy_elements(from, to, l, true);
+        sum(to, sums);
+        return;
+    }
+    char *lanes[VEC_LANES];
+    memcpy(lanes, from->data, sizeof lanes);
+    const ptrdiff_t reals = l.length * PARTS, whole = reals - reals % VEC_LANES;
+    real *line = to->data;
+    vec total = vec_zero();
+    for (ptrdiff_t i = 0; i < l.count; i++, line += l.line_step) {
+        ptrdiff_t offset = i * l.line_stride;
+        for (ptrdiff_t j = 0; j < whole; j += VEC_LANES, offset += sizeof(vec))
+            total = vec_add(total, load_square(lanes, offset, VEC_LANES,
+                                               line + slot(j, l.element_step), l.element_step));
+        if (whole < reals)
+            total = vec_add(total, load_square(lanes, offset, reals % VEC_LANES,
+                                               line + slot(whole, l.element_step), l.element_step));
+    }
+    report(total, sums);
+}
+
+static void store(const fl_block *from, const fl_group *to)
+{
+    const lines l = lines_of(to, from);
+    if (l.element_stride != ELEMENT_BYTES) {
+        copy_elements(to, from, l, false);
+        return;
+    }
+    char *lanes[VEC_LANES];
+    memcpy(lanes, to->data, sizeof lanes);
+    const ptrdiff_t reals = l.length * PARTS, whole = reals - reals % VEC_LANES;
+    const real *line = from->data;
+    for (ptrdiff_t i = 0; i < l.count; i++, line += l.line_step) {
+        ptrdiff_t offset = i * l.line_stride;
+        for (ptrdiff_t j = 0; j < whole; j += VEC_LANES, offset += sizeof(vec))
+            store_square(line + slot(j, l.element_step), l.element_step, VEC_LANES, lanes, offset);
+        if (whole < reals)
+            store_square(line + slot(whole, l.element_step), l.element_step, reals % VEC_LANES,
+                         lanes, offset);
+    }
+}
+
+static void set_identity(const fl_block *block, ptrdiff_t first_row)
+{
+    const fl_block x = *block;
+    for (ptrdiff_t j = 0; j < x.cols; j++) {
+        for (ptrdiff_t i = 0; i < x.rows; i++)
+            num_write(element(&x, i, j), num_zero());
+        num_write(element(&x, first_row + j, j), num_one());
+    }
+}
+
+#endif

@@ -1,0 +1,68 @@
+/* Row swaps and triangular solves of one system per lane. */
+#ifndef FL_LINALG_LANES_SOLVE_H
+#define FL_LINALG_LANES_SOLVE_H
+
+#include "kernels/linalg/number.h"
+
+static void swap_rows(const fl_block *block, const int32_t *pivots, bool backwards)
+{
+    const fl_block x = *block;
+    for (ptrdiff_t step = 0; step < x.rows; step++) {
+        const ptrdiff_t k = backwards ? x.rows - 1 - step : step;
+        for (int lane = 0; lane < VEC_LANES; lane++) {
+            real *first = element(&x, k, 0) + lane;
+            real *second = element(&x, pivots[k * VEC_LANES + lane], 0) + lane;
+            for (ptrdiff_t j = 0; j < x.cols; j++, first += x.col_step, second += x.col_step)
+    FL_UNROLL for (int part = 0; part < NUM_REALS; part += VEC_LANES) {
+                    const real held = first[part];
+                    first[part] = second[part];
+                    second[part] = held;
+                }
+        }
+    }
+}
+
+/* Forward substitution in `width` columns from j on, which are zero above row `top`. */
+FL_INLINE void substitute(const fl_triangle *t, const fl_block *x, ptrdiff_t top, ptrdiff_t j,
+                          int width)
+{
+    for (ptrdiff_t i = top; i < x->rows; i++) {
+        num rest[4];
+        FL_UNROLL for (int c = 0; c < width; c++)
+            rest[c] = num_read(element(x, i, j + c));
+        for (ptrdiff_t k = top; k < i; k++) {
+            const num factor = num_conjugate_if(t->conjugate, num_read(element(&t->block, i, k)));
+            FL_UNROLL for (int c = 0; c < width; c++)
+                rest[c] = num_negmuladd(factor, num_read(element(x, k, j + c)), rest[c]);
+        }
+        if (!t->unit_diagonal) {
+            const divisor d =
+                num_divisor(num_conjugate_if(t->conjugate, num_read(element(&t->block, i, i))));
+            FL_UNROLL for (int c = 0; c < width; c++)
+                rest[c] = num_divide(rest[c], d);
+        }
+        FL_UNROLL for (int c = 0; c < width; c++)
+            num_write(element(x, i, j + c), rest[c]);
+    }
+}
+
+static void solve(const fl_triangle *triangle, const fl_block *block, bool x_is_lower)
+{
+    fl_triangle t = *triangle;
+    fl_block x = *block;
+    if (!t.lower) {
+        t.block = reversed(t.block);
+        x = rows_reversed(x);
+    }
+    ptrdiff_t j = 0;
+    for (; j + 4 <= x.cols; j += 4)
+        substitute(&t, &x, x_is_lower ? j : 0, j, 4);
+    const ptrdiff_t top = x_is_lower ? j : 0;
+    switch (x.cols - j) {
+    case 3: substitute(&t, &x, top, j, 3); break;
+    case 2: substitute(&t, &x, top, j, 2); break;
+    case 1: substitute(&t, &x, top, j, 1); break;
+    }
+}
+
+#endif

@@ -1,0 +1,184 @@
+/* Vectors of real or complex numbers, so that one kernel source serves both.
+ *
+ * FL_PARTS is 1 or 2. In registers a `num` always keeps real and imaginary parts apart. */
+#ifndef FL_LINALG_NUMBER_H
+#define FL_LINALG_NUMBER_H
+
+#include "kernels/linalg/engine.h"
+#include "simd/shuffle.h"
+
+enum {
+    PARTS = FL_PARTS,
+    NUM_REALS = PARTS * VEC_LANES,
+    ELEMENT_BYTES = PARTS * sizeof(real),
+};
+
+#if FL_PARTS == 1
+
+#define ENGINE_NAME(name) FL_VARIANT(name##_real)
+
+typedef vec num;
+typedef vec divisor;
+
+FL_INLINE num num_from_real(vec a) { return a; }
+FL_INLINE vec num_real(num a) { return a; }
+FL_INLINE vec num_abs1(num a) { return vec_abs(a); }
+FL_INLINE num num_add(num a, num b) { return vec_add(a, b); }
+FL_INLINE num num_scale(num a, vec factor) { return vec_mul(a, factor); }
+FL_INLINE num num_negmuladd(num a, num b, num c) { return vec_negmuladd(a, b, c); }
+FL_INLINE num num_select(mask m, num a, num b) { return vec_select(m, a, b); }
+FL_INLINE num num_sum_across(num a) { return vec_sum_across(a); }
+FL_INLINE divisor num_divisor(num a) { return a; }
+FL_INLINE num num_divide(num a, divisor d) { return vec_div(a, d); }
+
+FL_INLINE num num_conjugate_if(bool conjugate, num a)
+{
+    (void)conjugate;
+    return a;
+}
+
+FL_INLINE num num_read(const real *from) { return vec_load(from); }
+FL_INLINE void num_write(real *to, num a) { vec_store(to, a); }
+FL_INLINE num num_splat_lane(const real *lane) { return vec_splat(*lane); }
+FL_INLINE num num_splat(const real *from) { return vec_splat(*from); }
+FL_INLINE num num_load_upto(const real *from, ptrdiff_t count)
+{
+    return vec_load_upto(from, count);
+}
+FL_INLINE void num_store_upto(real *to, num a, ptrdiff_t count) { vec_store_upto(to, a, count); }
+
+#else
+
+#define ENGINE_NAME(name) FL_VARIANT(name##_complex)
+
+typedef struct {
+    vec re, im;
+} num;
+
+/* Smith's method: a / d = a turn / size, where no part of `turn` exceeds 1. */
+typedef struct {
+    num turn;
+    vec size;
+} divisor;
+
+FL_INLINE num num_from_real(vec a) { return (num){a, vec_zero()}; }
+FL_INLINE vec num_real(num a) { return a.re; }
+/* The size by which LAPACK chooses pivots. */
+FL_INLINE vec num_abs1(num a) { return vec_add(vec_abs(a.re), vec_abs(a.im)); }
+FL_INLINE num num_add(num a, num b) { return (num){vec_add(a.re, b.re), vec_add(a.im, b.im)}; }
+
+FL_INLINE num num_scale(num a, vec factor)
+{
+    return (num){vec_mul(a.re, factor), vec_mul(a.im, factor)};
+}
+
+FL_INLINE num num_negmuladd(num a, num b, num c)
+{
+    return (num){vec_muladd(a.im, b.im, vec_negmuladd(a.re, b.re, c.re)),
+                 vec_negmuladd(a.im, b.re, vec_negmuladd(a.re, b.im, c.im))};
+}
+
+FL_INLINE num num_select(mask m, num a, num b)
+{
+    return (num){vec_select(m, a.re, b.re), vec_select(m, a.im, b.im)};
+}
+
+FL_INLINE num num_sum_across(num a) { return (num){vec_sum_across(a.re), vec_sum_across(a.im)}; }
+
+FL_INLINE divisor num_divisor(num a)
+{
+    const mask steep = vec_lt(vec_abs(a.re), vec_abs(a.im));
+    const vec large = vec_select(steep, a.im, a.re), small = vec_select(steep, a.re, a.im);
+    const vec ratio = vec_div(small, large), one = vec_splat(1);
+    return (divisor){{vec_select(steep, ratio, one), vec_neg(vec_select(steep, one, ratio))},
+                     vec_muladd(small, ratio, large)};
+}
+
+FL_INLINE num num_divide(num a, divisor d)
+{
+    const vec re = vec_negmuladd(a.im, d.turn.im, vec_mul(a.re, d.turn.re));
+    const vec im = vec_muladd(a.im, d.turn.re, vec_mul(a.re, d.turn.im));
+    return (num){vec_div(re, d.size), vec_div(im, d.size)};
+}
+
+FL_INLINE num num_conjugate_if(bool conjugate, num a)
+{
+    return (num){a.re, vec_xor(a.im, vec_splat(conjugate ? (real)-0.0 : 0))};
+}
+
+/* From and to memory that holds a vector of real parts and then one of imaginary parts. */
+
+FL_INLINE num num_read(const real *from)
+{
+    return (num){vec_load(from), vec_load(from + VEC_LANES)};
+}
+
+FL_INLINE void num_write(real *to, num a)
+{
+    vec_store(to, a.re);
+    vec_store(to + VEC_LANES, a.im);
+}
+
+FL_INLINE num num_splat_lane(const real *lane)
+{
+    return (num){vec_splat(lane[0]), vec_splat(lane[VEC_LANES])};
+}
+
+/* From and to memory that holds complex numbers as NumPy does. */
+
+FL_INLINE num num_splat(const real *from) { return (num){vec_splat(from[0]), vec_splat(from[1])}; }
+
+FL_INLINE num num_load_upto(const real *from, ptrdiff_t count)
+{
+    const ptrdiff_t rest = 2 * count - VEC_LANES;
+    vec v[2] = {vec_load_upto(from, 2 * count),
+                rest > 0 ? vec_load_upto(from + VEC_LANES, rest) : vec_zero()};
+    vec_unzip(v);
+    return (num){v[0], v[1]};
+}
+
+FL_INLINE void num_store_upto(real *to, num a, ptrdiff_t count)
+{
+    const ptrdiff_t rest = 2 * count - VEC_LANES;
+    vec v[2] = {a.re, a.im};
+    vec_zip(v);
+    vec_store_upto(to, v[0], 2 * count);
+    if (rest > 0)
+        vec_store_upto(to + VEC_LANES, v[1], rest);
+}
+
+#endif
+
+FL_INLINE num num_zero(void) { return num_from_real(vec_zero()); }
+FL_INLINE num num_one(void) { return num_from_real(vec_splat(1)); }
+FL_INLINE num num_load(const real *from) { return num_load_upto(from, VEC_LANES); }
+FL_INLINE void num_store(real *to, num a) { num_store_upto(to, a, VEC_LANES); }
+
+/* The sum of the absolute values of VEC_LANES vectors, added as a tree to keep the chain short. */
+FL_INLINE vec sum_of_sizes(const vec v[VEC_LANES])
+{
+    vec sums[VEC_LANES];
+    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+        sums[i] = vec_abs(v[i]);
+    FL_UNROLL for (int i = VEC_LANES - 1; i > 0; i--)
+        sums[(i - 1) / 2] = vec_add(sums[(i - 1) / 2], sums[i]);
+    return sums[0];
+}
+
+FL_INLINE real *element(const fl_block *a, ptrdiff_t row, ptrdiff_t col)
+{
+    return (real *)a->data + row * a->row_step + col * a->col_step;
+}
+
+/* Read from its last row up, an upper triangular system is a lower one. */
+FL_INLINE fl_block rows_reversed(fl_block a)
+{
+    return (fl_block){element(&a, a.rows - 1, 0), a.rows, a.cols, -a.row_step, a.col_step};
+}
+
+FL_INLINE fl_block reversed(fl_block a)
+{
+    return fl_transposed(rows_reversed(fl_transposed(rows_reversed(a))));
+}
+
+#endif
