@@ -1,0 +1,40 @@
+from fastlinalg._validate import Array, Shape
+
+LANES: int
+BLOCKED: int
+LAPACK: int
+LU: int
+CHOLESKY: int
+TRIANGULAR: int
+UPPER: int
+LOWER: int
+TRIDIAGONAL: int
+HERMITIAN: int
+
+def lanes(a: Array) -> int: ...
+def run_systems(
+    regime: int,
+    method: int,
+    a: Array,
+    check_a: int,
+    pivots: Array | None = None,
+    factor: Array | None = None,
+    b: Array | None = None,
+    x: Array | None = None,
+    *,
+    factored: bool = False,
+    trans: int = 0,
+    unit_diagonal: bool = False,
+    check_b: bool = False,
+    check_condition: bool = False,
+    determinant: Array | None = None,
+    log_determinant: Array | None = None,
+) -> tuple[Array, Array | None, bool] | None: ...
+def find_structure(a: Array) -> int: ...
+def split_triangles(
+    a: Array, batch: Shape, parts: tuple[tuple[Array, bool, int, Array | None], ...]
+) -> None: ...
+def swap_rows(a: Array | None, to: Array, pivots: Array, base: int, inverse: bool) -> None: ...
+def write_permutation(
+    to: Array, one: Array | None, pivots: Array, base: int, inverse: bool
+) -> None: ...

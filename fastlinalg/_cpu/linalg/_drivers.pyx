@@ -1,0 +1,280 @@
+"""The C drivers of linear algebra. The callers have checked shapes, types and pivots."""
+
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t
+
+from fastlinalg._cpu._runtime cimport check, fl_context, fl_status, new_context
+
+cnp.import_array()
+
+
+cdef extern from "drivers/linalg/linalg.h" nogil:
+    ctypedef enum fl_type:
+        FL_FLOAT32
+        FL_FLOAT64
+        FL_COMPLEX64
+        FL_COMPLEX128
+
+    ctypedef enum fl_regime:
+        FL_LANES
+        FL_BLOCKED
+        FL_LAPACK
+
+    ctypedef enum fl_method:
+        FL_LU
+        FL_CHOLESKY
+        FL_TRIANGULAR
+
+    ctypedef enum fl_check:
+        FL_CHECK_NOTHING
+        FL_CHECK_USED_PART
+        FL_CHECK_ALL
+
+    enum:
+        FL_UPPER
+        FL_LOWER
+        FL_TRIDIAGONAL
+        FL_HERMITIAN
+
+    ctypedef struct fl_stack:
+        char *data
+        ptrdiff_t item_size, rows, cols, row_stride, col_stride
+
+    ctypedef void fl_getrf()
+    ctypedef void fl_potrf()
+    ctypedef void fl_trsm()
+
+    ctypedef struct fl_lapack:
+        fl_type type
+        fl_getrf *getrf
+        fl_potrf *potrf
+        fl_trsm *trsm
+
+    ctypedef struct fl_systems:
+        fl_type type
+        fl_regime regime
+        const fl_lapack *lapack
+        fl_method method
+        bint factored, transpose, conjugate, unit_diagonal
+        fl_check check_a
+        bint check_b
+        const fl_stack *a
+        const fl_stack *pivots
+        const fl_stack *factor
+        const fl_stack *b
+        const fl_stack *x
+        double *determinant
+        double *log_determinant
+        double *rcond
+        int32_t *info
+
+    ctypedef struct fl_findings:
+        bint any_info, b_not_finite
+
+    ctypedef struct fl_part:
+        const fl_stack *to
+        bint lower
+        ptrdiff_t diagonal
+        const void *one
+
+    ctypedef struct fl_swaps:
+        const fl_stack *pivots
+        int base
+        bint inverse
+
+    void fl_clear_axes(fl_stack *)
+    void fl_add_axis(fl_stack *, ptrdiff_t length, ptrdiff_t stride)
+    int fl_lanes(const fl_context *, fl_type)
+    fl_status fl_run_systems(fl_context *, const fl_systems *, fl_findings *)
+    fl_status fl_find_structure(fl_context *, fl_type, const fl_stack *, int *structure)
+    fl_status fl_split_triangles(fl_context *, const fl_stack *, const fl_part *, int count)
+    fl_status fl_swap_rows(fl_context *, const fl_swaps *, const fl_stack *, const fl_stack *)
+    fl_status fl_write_permutation(fl_context *, const fl_swaps *, const fl_stack *, const void *)
+
+
+LANES, BLOCKED, LAPACK = <int>FL_LANES, <int>FL_BLOCKED, <int>FL_LAPACK
+LU, CHOLESKY, TRIANGULAR = <int>FL_LU, <int>FL_CHOLESKY, <int>FL_TRIANGULAR
+UPPER, LOWER, TRIDIAGONAL, HERMITIAN = FL_UPPER, FL_LOWER, FL_TRIDIAGONAL, FL_HERMITIAN
+
+
+cdef fl_type type_of(cnp.ndarray a) noexcept:
+    cdef int number = cnp.PyArray_TYPE(a)
+    if cnp.PyTypeNum_ISCOMPLEX(number):
+        return FL_COMPLEX64 if number == cnp.NPY_COMPLEX64 else FL_COMPLEX128
+    return FL_FLOAT32 if number == cnp.NPY_FLOAT32 else FL_FLOAT64
+
+
+cdef void *data_of(cnp.ndarray a) noexcept:
+    return NULL if a is None else cnp.PyArray_DATA(a)
+
+
+cdef fl_stack *describe(fl_stack *stack, cnp.ndarray a, int core, tuple batch) except? NULL:
+    """Describe vectors (`core` = 1) or matrices (2), broadcast to `batch`. None gives NULL."""
+    if a is None:
+        return NULL
+    cdef int own = a.ndim - core, back
+    stack.data = cnp.PyArray_BYTES(a)
+    stack.item_size = cnp.PyArray_ITEMSIZE(a)
+    stack.rows = a.shape[own]
+    stack.cols = a.shape[own + 1] if core == 2 else 1
+    # NumPy leaves the stride of a single row or column arbitrary.
+    stack.col_stride = a.strides[own + 1] if stack.cols > 1 else stack.item_size
+    stack.row_stride = a.strides[own] if stack.rows > 1 else stack.cols * stack.item_size
+    fl_clear_axes(stack)
+    for back in range(1, len(batch) + 1):
+        if back > own or a.shape[own - back] == 1:
+            fl_add_axis(stack, batch[len(batch) - back], 0)
+        else:
+            fl_add_axis(stack, a.shape[own - back], a.strides[own - back])
+    return stack
+
+
+cdef void *routine(module, str name) except NULL:
+    # What a cimport would do, but not before SciPy is needed.
+    capsule = module.__pyx_capi__[name]
+    cdef const char *signature = PyCapsule_GetName(capsule)
+    if b" int *" not in <bytes>signature:
+        raise ImportError(f"SciPy's {name} must take 32-bit integers; it is {signature.decode()}")
+    return PyCapsule_GetPointer(capsule, signature)
+
+
+cdef fl_lapack find_lapack(fl_type type) except *:
+    from scipy.linalg import cython_blas, cython_lapack
+
+    prefix = ("s", "d", "c", "z")[<int>type]
+    cdef fl_lapack lapack
+    lapack.type = type
+    lapack.getrf = <fl_getrf *>routine(cython_lapack, prefix + "getrf")
+    lapack.potrf = <fl_potrf *>routine(cython_lapack, prefix + "potrf")
+    lapack.trsm = <fl_trsm *>routine(cython_blas, prefix + "trsm")
+    return lapack
+
+
+def lanes(cnp.ndarray a):
+    """Return how many matrices of this type the lanes regime handles at once."""
+    cdef fl_context context = new_context()
+    return fl_lanes(&context, type_of(a))
+
+
+def run_systems(
+    int regime,
+    int method,
+    cnp.ndarray a,
+    int check_a,
+    cnp.ndarray pivots=None,
+    cnp.ndarray factor=None,
+    cnp.ndarray b=None,
+    cnp.ndarray x=None,
+    *,
+    bint factored=False,
+    int trans=0,
+    bint unit_diagonal=False,
+    bint check_b=False,
+    bint check_condition=False,
+    cnp.ndarray determinant=None,
+    cnp.ndarray log_determinant=None,
+):
+    """Run `fl_run_systems` over the batch of `a`, and return its findings if it has any.
+
+    `trans` is a sum of 1 to transpose and 2 to conjugate.
+    """
+    batch = (<object>a).shape[: a.ndim - 2]
+    cdef cnp.ndarray info = cnp.PyArray_EMPTY(a.ndim - 2, a.shape, cnp.NPY_INT32, False)
+    cdef cnp.ndarray rcond = None
+    if check_condition:
+        rcond = cnp.PyArray_EMPTY(a.ndim - 2, a.shape, cnp.NPY_FLOAT64, False)
+
+    cdef fl_stack stacks[5]
+    cdef fl_lapack lapack
+    cdef fl_systems s
+    s.type = type_of(a)
+    s.regime = <fl_regime>regime
+    if s.regime == FL_LAPACK:
+        lapack = find_lapack(s.type)
+    s.lapack = &lapack
+    s.method = <fl_method>method
+    s.factored = factored
+    s.transpose = trans & 1
+    s.conjugate = trans >> 1
+    s.unit_diagonal = unit_diagonal
+    s.check_a = <fl_check>check_a
+    s.check_b = check_b
+    s.a = describe(&stacks[0], a, 2, batch)
+    s.pivots = describe(&stacks[1], pivots, 1, batch)
+    s.factor = describe(&stacks[2], factor, 2, batch)
+    s.b = describe(&stacks[3], b, 2, batch)
+    s.x = describe(&stacks[4], x, 2, batch)
+    s.determinant = <double *>data_of(determinant)
+    s.log_determinant = <double *>data_of(log_determinant)
+    s.rcond = <double *>data_of(rcond)
+    s.info = <int32_t *>data_of(info)
+
+    cdef fl_context context = new_context()
+    cdef fl_findings findings
+    with nogil:
+        status = fl_run_systems(&context, &s, &findings)
+    check(status)
+    if findings.any_info or findings.b_not_finite:
+        return info, rcond, findings.b_not_finite
+    return None
+
+
+def find_structure(cnp.ndarray a):
+    """Return the sum of UPPER, LOWER, TRIDIAGONAL and HERMITIAN that holds for all of `a`."""
+    cdef fl_stack stack
+    describe(&stack, a, 2, (<object>a).shape[: a.ndim - 2])
+    cdef fl_type type = type_of(a)
+    cdef fl_context context = new_context()
+    cdef int structure
+    with nogil:
+        status = fl_find_structure(&context, type, &stack, &structure)
+    check(status)
+    return structure
+
+
+def split_triangles(cnp.ndarray a, tuple batch, tuple parts):
+    """Write one or two triangles of `a`, each given as (to, lower, diagonal, one or None)."""
+    cdef fl_stack source
+    cdef fl_stack targets[2]
+    cdef fl_part c_parts[2]
+    cdef int count = len(parts), i
+    describe(&source, a, 2, batch)
+    for i in range(count):
+        to, lower, diagonal, one = parts[i]
+        c_parts[i].to = describe(&targets[i], to, 2, batch)
+        c_parts[i].lower = lower
+        c_parts[i].diagonal = diagonal
+        c_parts[i].one = data_of(one)
+    cdef fl_context context = new_context()
+    with nogil:
+        status = fl_split_triangles(&context, &source, c_parts, count)
+    check(status)
+
+
+def swap_rows(cnp.ndarray a, cnp.ndarray to, cnp.ndarray pivots, int base, bint inverse):
+    """Write the swapped rows of `a` to `to`, or swap those of `to` if `a` is None."""
+    batch = (<object>to).shape[: to.ndim - 2]
+    cdef fl_stack stacks[3]
+    cdef fl_swaps swaps = fl_swaps(describe(&stacks[0], pivots, 1, batch), base, inverse)
+    cdef fl_stack *source = describe(&stacks[1], a, 2, batch)
+    cdef fl_stack *target = describe(&stacks[2], to, 2, batch)
+    cdef fl_context context = new_context()
+    with nogil:
+        status = fl_swap_rows(&context, &swaps, source, target)
+    check(status)
+
+
+def write_permutation(cnp.ndarray to, cnp.ndarray one, cnp.ndarray pivots, int base, bint inverse):
+    """Write the swapped rows of the identity, or without `one` the swapped indices."""
+    cdef int core = 1 if one is None else 2
+    batch = (<object>to).shape[: to.ndim - core]
+    cdef fl_stack stacks[2]
+    cdef fl_swaps swaps = fl_swaps(describe(&stacks[0], pivots, 1, batch), base, inverse)
+    cdef fl_stack *target = describe(&stacks[1], to, core, batch)
+    cdef void *item = data_of(one)
+    cdef fl_context context = new_context()
+    with nogil:
+        status = fl_write_permutation(&context, &swaps, target, item)
+    check(status)

@@ -1,0 +1,117 @@
+"""Functions that move items without computing on them: row swaps and triangles."""
+
+import numpy as np
+
+from fastlinalg._cpu import empty
+from fastlinalg._cpu.linalg import _drivers
+from fastlinalg._validate import Array, Shape
+
+_PIVOT_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
+_ONES = {char: np.ones((), char) for char in "fdFD"}
+
+
+def pivot_range(piv: Array) -> tuple[int, int]:
+    """Return the least and the greatest pivot, of at least one."""
+    return int(np.minimum.reduce(piv, None)), int(np.maximum.reduce(piv, None))
+
+
+def _readable(piv: Array) -> Array:
+    return piv if piv.dtype in _PIVOT_TYPES and piv.flags.aligned else piv.astype(np.int64)
+
+
+def _lies_by_columns(a: Array) -> bool:
+    return a.strides[-2] == a.itemsize != a.strides[-1]
+
+
+def can_overwrite(a: Array) -> bool:
+    """Return whether `a` is writable and no two of its items share memory."""
+    flags = a.flags
+    if flags.c_contiguous or not flags.writeable:
+        return flags.writeable
+    extent = a.itemsize
+    for stride, length in sorted(zip(map(abs, a.strides), a.shape, strict=True)):
+        if length > 1 and stride < extent:
+            return False
+        extent += stride * (length - 1)
+    return True
+
+
+def permutation(piv: Array, n: int, base: int, inverse: bool = False) -> Array:
+    """Return 0, ..., n - 1 with the swaps applied, as intp."""
+    order = empty((*piv.shape[:-1], n), np.intp)
+    _drivers.write_permutation(order, None, _readable(piv), base, inverse)
+    return order
+
+
+def laswp(
+    a: Array, piv: Array, batch: Shape, axis: int, inverse: bool, base: int, overwrite: bool
+) -> Array:
+    """Swap along `axis`, which is -2, or -1 for columns or a vector. `a` has any dtype."""
+    shape = batch + a.shape[-2:]
+    in_place = overwrite and a.shape == shape and can_overwrite(a)
+    if in_place:
+        result = a
+        if np.may_share_memory(a, piv):
+            piv = piv.copy()
+    elif a.ndim > 1 and _lies_by_columns(a):
+        result = empty(batch + shape[:-3:-1], a.dtype).mT
+    else:
+        result = empty(shape, a.dtype)
+
+    if a.ndim == 1:
+        source, target = a[:, None], result[..., None]
+    else:
+        source, target = (a, result) if axis == -2 else (a.mT, result.mT)
+    if a.dtype.hasobject:
+        order = permutation(piv, source.shape[-2], base, inverse)[..., None]
+        target[...] = np.take_along_axis(
+            np.broadcast_to(source, target.shape), np.broadcast_to(order, target.shape), -2
+        )
+    else:
+        _drivers.swap_rows(None if in_place else source, target, _readable(piv), base, inverse)
+    return result
+
+
+def triangle(a: Array, k: int, lower: bool) -> Array:
+    """Return `np.tril` or `np.triu` of any dtype; k is at most the shape in size."""
+    if a.dtype.hasobject or not a.dtype.isnative:
+        return np.tril(a, k) if lower else np.triu(a, k)
+    if a.ndim == 1:
+        a = np.broadcast_to(a, a.shape * 2)
+    elif _lies_by_columns(a):
+        return triangle(a.mT, -k, not lower).mT
+    result = empty(a.shape, a.dtype)
+    _drivers.split_triangles(a, a.shape[:-2], ((result, lower, k, None),))
+    return result
+
+
+def lu_unpack(
+    lu: Array, piv: Array, batch: Shape, base: int, indices: bool | None, overwrite: bool
+) -> tuple[Array, ...]:
+    """Return a real P or its int32 `indices`, L and U; or P @ L and U if `indices` is None."""
+    m, n = lu.shape[-2:]
+    k = min(m, n)
+    one = _ONES[lu.dtype.char]
+    # The triangles are written in the order in which the factors lie.
+    flip = _lies_by_columns(lu)
+    source = lu.mT if flip else lu
+    l_shape, u_shape = ((k, m), (n, k)) if flip else ((m, k), (k, n))
+    reuse = overwrite and source.flags.c_contiguous and source.shape == batch + u_shape
+    low = empty(batch + l_shape, lu.dtype)
+    up = source if reuse else empty(batch + u_shape, lu.dtype)
+    parts = (low, not flip, 1 if flip else -1, one), (up, flip, 0, None)
+    _drivers.split_triangles(source, batch, parts)
+    if flip:
+        low, up = low.mT, up.mT
+
+    if indices is None:
+        return laswp(low, piv, batch, -2, True, base, True), up
+    order = m if k else 0  # as in SciPy
+    if indices:
+        p = empty((*batch, order), np.int32)
+        _drivers.write_permutation(p, None, _readable(piv), base, True)
+    else:
+        real_one = _ONES[lu.dtype.char.lower()]
+        p = empty((*batch, order, order), real_one.dtype)
+        _drivers.write_permutation(p, real_one, _readable(piv), base, True)
+    return p, low, up

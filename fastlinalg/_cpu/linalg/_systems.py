@@ -1,0 +1,295 @@
+"""Factorizations, solutions, inverses and determinants."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastlinalg._cpu import empty
+from fastlinalg._cpu.linalg import _drivers, _handover, _regimes
+from fastlinalg._cpu.linalg._drivers import BLOCKED, CHOLESKY, LAPACK, LU, TRIANGULAR, run_systems
+from fastlinalg._cpu.linalg._handover import Findings
+from fastlinalg._cpu.linalg._moves import can_overwrite
+from fastlinalg._validate import Array, Shape
+
+_METHODS = {
+    "general": LU,
+    "pos": CHOLESKY,
+    "upper triangular": TRIANGULAR,
+    "lower triangular": TRIANGULAR,
+}
+_TRANSPOSE, _CONJUGATE = 1, 2
+_TRANS = (0, _TRANSPOSE, _TRANSPOSE | _CONJUGATE)
+# Below this order, our LU is faster than any method that SciPy would detect.
+_DETECTION_ORDER = 48
+
+
+def convert(a: Array, dtype: np.dtype[Any]) -> Array:
+    """Return `a` in a form that the kernels can read, as this dtype. Copy only if necessary."""
+    return a if a.dtype == dtype and a.flags.aligned else a.astype(dtype)
+
+
+def fill_nan(x: Array, failed: Array, core: int) -> None:
+    """Set results of `core` axes to NaN where the host mask `failed`, broadcast, is true."""
+    x[np.broadcast_to(failed, x.shape[:-core])] = np.nan * (1 + 1j if x.dtype.kind == "c" else 1)
+
+
+def _empty_by_columns(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    return empty(shape[:-2] + shape[:-3:-1], dtype).mT
+
+
+def _workspace(regime: int, method: int, a: Array) -> Array | None:
+    """Return the matrix in which LAPACK factors one of `a` after another."""
+    if regime != LAPACK:
+        return None
+    if method == CHOLESKY and a.strides[-1] == a.itemsize:
+        return empty(a.shape[-2:], a.dtype)
+    return _empty_by_columns(a.shape[-2:], a.dtype)
+
+
+def lu_factor(a: Array, check: int, overwrite: bool) -> tuple[Array, Array, Findings]:
+    """Return the packed factors and the int32 pivots, counted from 0."""
+    shape = a.shape
+    piv = empty((*shape[:-2], min(shape[-2:])), np.int32)
+    if not a.size:
+        return empty(shape, a.dtype), piv, None
+    regime = _regimes.choose(LU, a)
+    if overwrite and can_overwrite(a) and (regime != LAPACK or a.mT.flags.c_contiguous):
+        lu = a
+    else:
+        lu = (_empty_by_columns if regime == LAPACK else empty)(shape, a.dtype)
+    return lu, piv, run_systems(regime, LU, a, check, piv, lu)
+
+
+def cholesky(a: Array, lower: bool, check: int, overwrite: bool) -> tuple[Array, Findings]:
+    """Return the factor, with zeros in the other triangle."""
+    if not a.size:
+        return empty(a.shape, a.dtype), None
+    regime = _regimes.choose(CHOLESKY, a)
+    is_dense = a.flags.c_contiguous or a.mT.flags.c_contiguous
+    if overwrite and is_dense and a.flags.writeable:
+        c = a
+    elif lower if regime == BLOCKED else a.strides[-1] != a.itemsize:
+        c = _empty_by_columns(a.shape, a.dtype)  # saves a transposition
+    else:
+        c = empty(a.shape, a.dtype)
+    source, target = (a.mT, c.mT) if lower else (a, c)
+    return c, run_systems(regime, CHOLESKY, source, check, None, target)
+
+
+def _determinants(a: Array, check: int, logs: Array | None) -> tuple[Array, Findings]:
+    result = empty(a.shape[:-2], np.complex128 if a.dtype.kind == "c" else np.float64)
+    if not a.size:
+        result.fill(1)
+        return result, None
+    regime = _regimes.choose(LU, a)
+    # The transpose has the same determinant, and may need no transposing to be factored.
+    if a.strides[-1 if regime == LAPACK else -2] == a.itemsize:
+        a = a.mT
+    work = _workspace(regime, LU, a)
+    return result, run_systems(
+        regime, LU, a, check, None, work, determinant=result, log_determinant=logs
+    )
+
+
+def det(a: Array, check: int) -> tuple[Any, Findings]:
+    """Return the determinants in double precision; a scalar for a single matrix."""
+    result, findings = _determinants(a, check, None)
+    return result[()], findings
+
+
+def slogdet(a: Array) -> tuple[Any, Any]:
+    """Return signs and logarithms in the precision of `a`; scalars for a single matrix."""
+    logs = np.zeros(a.shape[:-2])
+    signs = _determinants(a, 0, logs)[0]
+    return signs.astype(a.dtype, copy=False)[()], logs.astype(a.dtype.char.lower(), copy=False)[()]
+
+
+def _run(
+    method: int, a: Array, piv: Array | None, b: Array | None, x: Array, check: int, **options: Any
+) -> Findings:
+    factored = options["factored"]
+    regime = _regimes.choose(method, a, x.shape[-1], factored)
+    work = None if factored else _workspace(regime, method, a)
+    return run_systems(regime, method, a, check, piv, work, b, x, **options)
+
+
+def _fold(b: Array, own: Shape, batch: Shape) -> tuple[Array, Array, Array]:
+    """Turn the right-hand sides that share a matrix into columns of a single one.
+
+    `own` is the batch of the matrices. Return b and room for x with that batch, and the same x
+    as the caller expects it.
+    """
+    axes = len(batch)
+    padded = (1,) * (axes - len(own)) + own
+    kept = [axis for axis in range(axes) if padded[axis] == batch[axis]]
+    shared = [axis for axis in range(axes) if padded[axis] != batch[axis]]
+    n, k = b.shape[-2:]
+    # The memory order in which b is cheapest to copy, if it must be copied at all.
+    by_columns = k == 1 or b.strides[-2] == b.itemsize
+    order = [*kept, *shared, axes + 1, axes] if by_columns else [*kept, axes, *shared, axes + 1]
+    columns = k * math.prod(batch[axis] for axis in shared)
+    shape = (*own, columns, n) if by_columns else (*own, n, columns)
+
+    source = np.broadcast_to(b, (*batch, n, k)).transpose(order)
+    x = empty(source.shape, b.dtype)
+    if not source.flags.c_contiguous:
+        x[...] = source
+        source = x
+    result = x.transpose(sorted(range(axes + 2), key=order.__getitem__))
+    source, x = source.reshape(shape), x.reshape(shape)
+    return (source.mT, x.mT, result) if by_columns else (source, x, result)
+
+
+def _solve(
+    method: int,
+    a: Array,
+    piv: Array | None,
+    b: Array,
+    batch: Shape,
+    check: int,
+    overwrite: bool,
+    **options: Any,
+) -> tuple[Array, Findings]:
+    shape = batch + b.shape[-2:]
+    if 0 in shape:
+        return empty(shape, b.dtype), None
+    is_vector = b.ndim == 1
+    if a.size < math.prod(batch) * a.shape[-1] ** 2:
+        b, x, result = _fold(b[:, None] if is_vector else b, a.shape[:-2], batch)
+        return result[..., 0] if is_vector else result, _run(method, a, piv, b, x, check, **options)
+
+    if overwrite and b.shape == shape and can_overwrite(b) and not _overlaps(b, a, piv):
+        result = b
+    else:
+        result = empty(shape, b.dtype)
+    x = result
+    if is_vector:
+        b, x = b[:, None], x[..., None]
+    return result, _run(method, a, piv, b, x, check, **options)
+
+
+def _overlaps(b: Array, *others: Array | None) -> bool:
+    return any(other is not None and np.may_share_memory(b, other) for other in others)
+
+
+def lu_solve(
+    lu: Array, piv: Array, b: Array, batch: Shape, trans: int, check_b: bool, overwrite: bool
+) -> tuple[Array, Findings]:
+    """Solve with A, its transpose or its adjoint, for `trans` = 0, 1 or 2."""
+    if piv.shape != lu.shape[:-1]:
+        own = np.broadcast_shapes(lu.shape[:-2], piv.shape[:-1])
+        lu = np.broadcast_to(lu, own + lu.shape[-2:])
+    piv = convert(piv, np.dtype(np.int32))
+    return _solve(
+        LU, lu, piv, b, batch, 0, overwrite, factored=True, trans=_TRANS[trans], check_b=check_b
+    )
+
+
+def cho_solve(
+    c: Array, b: Array, batch: Shape, lower: bool, check: int, overwrite: bool
+) -> tuple[Array, Findings]:
+    """Solve with Cholesky factors, whose pivots are not examined. `check` covers `b` too."""
+    options = {"factored": True, "trans": _TRANSPOSE if lower else 0, "check_b": check}
+    return _solve(CHOLESKY, c.mT if lower else c, None, b, batch, check, overwrite, **options)
+
+
+def solve_triangular(
+    a: Array,
+    b: Array,
+    batch: Shape,
+    lower: bool,
+    trans: int,
+    unit_diagonal: bool,
+    check: int,
+    check_b: bool,
+    overwrite: bool,
+) -> tuple[Array, Findings]:
+    """Solve with a triangle of `a`, its transpose or its adjoint, for `trans` = 0, 1 or 2."""
+    options = {
+        "factored": True,
+        "trans": _TRANS[trans] ^ (_TRANSPOSE if lower else 0),
+        "unit_diagonal": unit_diagonal,
+        "check_b": check_b,
+    }
+    return _solve(TRIANGULAR, a.mT if lower else a, None, b, batch, check, overwrite, **options)
+
+
+def _detect(a: Array) -> str:
+    """Return the structure to assume. "pos" is a guess, which Cholesky's method puts to a test."""
+    found = _drivers.find_structure(a) if a.shape[-1] >= _DETECTION_ORDER and a.size else 0
+    if found & _drivers.TRIDIAGONAL:
+        return "diagonal" if found & _drivers.UPPER and found & _drivers.LOWER else "tridiagonal"
+    if found & (_drivers.UPPER | _drivers.LOWER):
+        return "upper triangular" if found & _drivers.UPPER else "lower triangular"
+    return "pos" if found & _drivers.HERMITIAN else "general"
+
+
+def _has_failed_pivot(findings: Findings) -> bool:
+    return findings is not None and bool((findings[0] > 0).any())
+
+
+def _method(structure: str, lower: bool) -> tuple[int, bool]:
+    """Return the method, and whether it reads the transpose, since it knows only upper factors."""
+    return _METHODS[structure], structure == "lower triangular" or (structure == "pos" and lower)
+
+
+def solve(
+    a: Array,
+    b: Array,
+    batch: Shape,
+    structure: str | None,
+    lower: bool,
+    transposed: bool,
+    check: int,
+    check_b: bool,
+    overwrite: bool,
+) -> tuple[Array, Findings]:
+    """Solve, and report ill-conditioned matrices.
+
+    `structure` is None if unknown, "general", "pos", "upper triangular", "lower triangular",
+    "sym", "her", "diagonal", "tridiagonal" or "banded". `lower` applies to "pos", "sym" and "her".
+    """
+    if structure is None:
+        structure = _detect(a)
+        if structure == "pos":
+            x, findings = solve(a, b, batch, "pos", False, transposed, check, check_b, False)
+            if not _has_failed_pivot(findings):
+                return x, findings
+            structure = "general"
+    if structure not in _METHODS:
+        if a.size and b.size:
+            return _handover.solve(a, b, batch, structure, lower, transposed, check, check_b)
+        structure = "general"
+    method, flip = _method(structure, lower)
+    options = {
+        "factored": method == TRIANGULAR,
+        "trans": _TRANSPOSE if flip != transposed else 0,
+        "check_b": check_b,
+        "check_condition": True,
+    }
+    return _solve(method, a.mT if flip else a, None, b, batch, check, overwrite, **options)
+
+
+def inv(
+    a: Array, structure: str | None, lower: bool, check: int, overwrite: bool
+) -> tuple[Array, Findings]:
+    """Invert, and report ill-conditioned matrices. `structure` is as in `solve`."""
+    if not a.size:
+        return empty(a.shape, a.dtype), None
+    if structure is None:
+        structure = _detect(a)
+        if structure == "pos":
+            x, findings = inv(a, "pos", False, check, False)
+            if not _has_failed_pivot(findings):
+                return x, findings
+            structure = "general"
+    if structure not in _METHODS:
+        return _handover.solve(a, None, a.shape[:-2], structure, lower, False, check, False)
+    method, flip = _method(structure, lower)
+    factored = method == TRIANGULAR  # and so still being read while the inverse is written
+    x = a if overwrite and not factored and can_overwrite(a) else empty(a.shape, a.dtype)
+    source, target = (a.mT, x.mT) if flip else (a, x)
+    return x, _run(
+        method, source, None, None, target, check, factored=factored, check_condition=True
+    )

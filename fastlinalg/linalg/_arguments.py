@@ -1,0 +1,127 @@
+"""Checks on the arguments of linear algebra. They see only an array's shape and dtype."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from fastlinalg import _validate
+from fastlinalg._validate import Array, Shape
+
+DType = np.dtype[Any]
+
+FLOAT64 = np.dtype(np.float64)
+# As in SciPy: the smallest of the four types that holds the values, or else the largest.
+_WORKING_TYPES = {
+    char: np.dtype(working)
+    for working, chars in {"f": "?bBhHef", "d": "iIlLqQdg", "F": "F", "D": "DG"}.items()
+    for char in chars
+}
+_TRANS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
+
+
+def working_type(a: Array, name: str, objects: bool = False) -> DType:
+    """Return the type to compute in. Where SciPy takes `objects`, it takes them as reals."""
+    try:
+        return _WORKING_TYPES[a.dtype.char]
+    except KeyError:
+        if a.dtype.kind != "O":
+            raise cannot_cast(a, name) from None
+        if objects:
+            return FLOAT64
+        raise ValueError(
+            f"{name} holds objects, but object arrays are not supported; pass {name}.astype(float)"
+        ) from None
+
+
+def cannot_cast(a: Array, name: str) -> TypeError:
+    """Return the error for a dtype that has no working type."""
+    return TypeError(
+        f"{name} has dtype {a.dtype}, which cannot be cast to float(32, 64) or complex(64, 128)"
+    )
+
+
+def common_type(a: Array, b: Array, name: str, objects: bool = False) -> DType:
+    """Return the type in which to solve for `b` with the matrices `a`, called `name`."""
+    first, second = working_type(a, name, objects), working_type(b, "b", objects)
+    return first if first is second else np.promote_types(first, second)
+
+
+def matrices(backend: ModuleType, value: object, name: str, promote: bool = False) -> Array:
+    """Return an array of matrices. `promote` makes one row of a scalar or a vector."""
+    a = _validate.array(backend, value, name)
+    if a.ndim >= 2:
+        return a
+    if promote:
+        return a.reshape(1, a.size)
+    raise ValueError(f"{name} must be at least two-dimensional; got shape {a.shape}")
+
+
+def square_matrices(backend: ModuleType, value: object, name: str, promote: bool = False) -> Array:
+    """Return an array of square matrices."""
+    a = matrices(backend, value, name, promote)
+    shape = a.shape
+    if shape[-1] != shape[-2]:
+        raise ValueError(
+            f"Expected a square matrix or batch of them, but {name} has shape {shape}. "
+            "Last 2 dimensions must be equal."
+        )
+    return a
+
+
+def batch_of_systems(a: Array, b: Array, name: str) -> Shape:
+    """Check that `b` has right-hand sides for the matrices `a`, and return the whole batch."""
+    a_shape, b_shape = a.shape, b.shape
+    if not b_shape or b_shape[-2:][0] != a_shape[-1]:
+        n = a_shape[-1]
+        hint = "; for a batch of vectors, pass b[..., None]" if b_shape[-1:] == (n,) else ""
+        raise ValueError(
+            f"incompatible shapes: {name} is {a_shape}, so b must be ({n},) or (..., {n}, k); "
+            f"got {b_shape}{hint}"
+        )
+    return _validate.broadcast(a_shape[:-2], b_shape[:-2], f"the batch axes of {name} and b")
+
+
+def trans(value: Any) -> int:
+    """Return 0, 1 or 2 for a matrix, its transpose or its adjoint."""
+    try:
+        return _TRANS[value]
+    except (KeyError, TypeError):
+        raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C'; got {value!r}") from None
+
+
+def finite_check(check_finite: bool, errors: str = "raise") -> int:
+    """Return where to look for infinities and NaN: 0 nowhere, 1 in what is read, 2 everywhere."""
+    if errors not in ("raise", "nan"):
+        raise ValueError(f"errors must be 'raise' or 'nan'; got {errors!r}")
+    return 2 if check_finite else 1 if errors == "nan" else 0
+
+
+def pivot_vectors(backend: ModuleType, value: object) -> Array:
+    """Return an array of pivots, whose values are yet to be checked."""
+    piv = _validate.array(backend, value, "piv")
+    if piv.dtype.kind not in "iu" and piv.size:
+        raise TypeError(f"piv must hold integers; got dtype {piv.dtype}")
+    if not piv.ndim:
+        raise ValueError("piv must have at least one axis; got a scalar")
+    return piv
+
+
+def check_pivots(backend: ModuleType, piv: Array, n: int, base: object) -> int:
+    """Check that `piv` swaps within `n` rows, and return `base`."""
+    if base not in (0, 1):
+        raise ValueError(f"base must be 0 or 1; got {base!r}")
+    first = int(base == 1)
+    if piv.shape[-1] > n:
+        raise ValueError(f"piv must have at most {n} pivots per matrix; got shape {piv.shape}")
+    if piv.size:
+        least, greatest = backend.linalg.pivot_range(piv)
+        if least < first or greatest >= n + first:
+            other = 1 - first
+            fits = least >= other and greatest < n + other
+            raise ValueError(
+                f"piv is out of range: pivots must lie between {first} and {n + first - 1}; "
+                f"got {least if least < first else greatest}"
+                + (f". Are they counted from {other}?" if fits else "")
+            )
+    return first

@@ -1,0 +1,173 @@
+"""Cholesky's factorization of positive definite matrices."""
+
+from typing import Any, Literal, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlinalg import _backend, _validate
+from fastlinalg._validate import Array
+from fastlinalg.linalg import _arguments, _findings
+
+
+def cholesky(
+    a: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    errors: Literal["raise", "nan"] = "raise",
+) -> Array:
+    """Factor Hermitian positive definite matrices as ``U^H @ U`` or ``L @ L^H``.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        The matrices. Only one triangle is used.
+    lower : bool, optional
+        Use the lower triangle and return L. The default is the upper one, unlike NumPy's.
+    overwrite_a : bool, optional
+        Whether `a` may be destroyed, which can save allocating the result.
+    check_finite : bool, optional
+        Whether to raise a `ValueError` for infinities and NaN.
+    errors : {"raise", "nan"}, optional
+        With "nan", a matrix that is not positive definite or not finite gives NaN throughout,
+        and the others are returned.
+
+    Returns
+    -------
+    ndarray, shape (..., n, n)
+        The factors, with zeros in the other triangle.
+
+    Raises
+    ------
+    LinAlgError
+        If a matrix is not positive definite. The message has its index.
+
+    See Also
+    --------
+    cho_factor, cho_solve
+
+    Examples
+    --------
+    >>> from fastlinalg.linalg import cholesky
+    >>> cholesky([[[4, 2], [2, 10]], [[1, 2], [2, 1]]], lower=True, errors="nan")
+    array([[[ 2.,  0.],
+            [ 1.,  3.]],
+    <BLANKLINE>
+           [[nan, nan],
+            [nan, nan]]])
+    """
+    backend = _backend.select(a)
+    given = _arguments.square_matrices(backend, a, "a", promote=True)
+    check = _arguments.finite_check(check_finite, errors)
+    a = backend.linalg.convert(given, _arguments.working_type(given, "a"))
+    c, findings = backend.linalg.cholesky(a, bool(lower), check, overwrite_a or a is not given)
+    if findings:
+        _findings.settle(backend, findings, c, errors, positive=True)
+    return cast("Array", c)
+
+
+def cho_factor(
+    a: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    errors: Literal["raise", "nan"] = "raise",
+) -> tuple[Array, Any]:
+    """Factor Hermitian positive definite matrices, for `cho_solve`.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        The matrices. Only one triangle is used.
+    lower : bool, optional
+        Use the lower triangle instead of the upper one.
+    overwrite_a : bool, optional
+        Whether `a` may be destroyed, which can save allocating the result.
+    check_finite : bool, optional
+        Whether to raise a `ValueError` for infinities and NaN.
+    errors : {"raise", "nan"}, optional
+        With "nan", a matrix that is not positive definite or not finite gives NaN throughout,
+        and the others are returned.
+
+    Returns
+    -------
+    c : ndarray, shape (..., n, n)
+        The factors, as from `cholesky`.
+    lower : bool or ndarray of bool, shape (...)
+        The argument `lower`, for a batch repeated for each matrix as SciPy does.
+
+    Raises
+    ------
+    LinAlgError
+        If a matrix is not positive definite. The message has its index.
+
+    Examples
+    --------
+    >>> from fastlinalg.linalg import cho_factor
+    >>> cho_factor([[4, 2], [2, 10]])
+    (array([[2., 1.],
+           [0., 3.]]), False)
+    """
+    c = cholesky(a, lower, overwrite_a, check_finite, errors=errors)
+    return c, np.full(c.shape[:-2], bool(lower)) if c.ndim > 2 else bool(lower)
+
+
+def _one_flag(lower: ArrayLike) -> bool:
+    if type(lower) is bool:
+        return lower
+    flags = np.asarray(lower, bool)
+    trues = np.count_nonzero(flags)
+    if 0 < trues < flags.size:
+        raise ValueError("lower must be the same for every matrix; got both True and False")
+    return bool(trues)
+
+
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, ArrayLike],
+    b: ArrayLike,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    """Solve ``A @ x = b``, given the Cholesky factors of A.
+
+    Parameters
+    ----------
+    c_and_lower : tuple of array_like of shape (..., n, n), and bool
+        The factors and whether they are lower triangular, as from `cho_factor`.
+    b : array_like, shape (n,) or (..., n, k)
+        The right-hand sides.
+    overwrite_b : bool, optional
+        Whether `b` may be destroyed, which can save allocating the result.
+    check_finite : bool, optional
+        Whether to raise a `ValueError` for infinities and NaN. Turn it off to use factors from
+        ``errors="nan"``, which then give NaN.
+
+    Returns
+    -------
+    x : ndarray, shape (..., n) or (..., n, k)
+        The solutions.
+
+    Examples
+    --------
+    >>> from fastlinalg.linalg import cho_factor, cho_solve
+    >>> cho_solve(cho_factor([[4, 2], [2, 10]]), [8, 22])
+    array([1., 2.])
+    """
+    c, lower = c_and_lower
+    backend = _backend.select(c, b)
+    c = _arguments.square_matrices(backend, c, "c")
+    b = _validate.array(backend, b, "b")
+    dtype = _arguments.common_type(c, b, "c", objects=True)
+    batch = _arguments.batch_of_systems(c, b, "c")
+    check = _arguments.finite_check(check_finite)
+    kernels = backend.linalg
+    c, rhs = kernels.convert(c, dtype), kernels.convert(b, dtype)
+    x, findings = kernels.cho_solve(
+        c, rhs, batch, _one_flag(lower), check, overwrite_b or rhs is not b
+    )
+    if findings:
+        _findings.require_finite(findings, "c")
+    return cast("Array", x)

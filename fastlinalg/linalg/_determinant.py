@@ -1,0 +1,99 @@
+"""Determinants."""
+
+from typing import Any, NamedTuple
+
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from fastlinalg import _backend
+from fastlinalg.linalg import _arguments, _findings
+
+
+class SlogdetResult(NamedTuple):
+    """The result of `slogdet`, with NumPy's field names."""
+
+    sign: Any
+    logabsdet: Any
+
+
+def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    """Return the determinants of square matrices.
+
+    The pivots are multiplied with their exponent kept apart, so the result overflows or
+    underflows only if the determinant itself does.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        The matrices.
+    overwrite_a : bool, optional
+        Whether `a` may be destroyed. It would gain nothing.
+    check_finite : bool, optional
+        Whether to raise a `ValueError` for infinities and NaN.
+
+    Returns
+    -------
+    ndarray or scalar, shape (...)
+        The determinants, as float64 or complex128 whatever the type of `a`.
+
+    See Also
+    --------
+    slogdet
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlinalg.linalg import det
+    >>> det([[[1, 2], [4, 4]], [[2, 0], [0, 3]]])
+    array([-4.,  6.])
+    >>> print(det(np.diag([2.0**700, 2.0**700, 2.0**-700, 2.0**-700])))
+    1.0
+    """
+    backend = _backend.select(a)
+    a = _arguments.square_matrices(backend, a, "a")
+    if a.dtype.char in "gGO":
+        raise _arguments.cannot_cast(a, "a")
+    dtype = _arguments.FLOAT64 if a.dtype.kind in "biu" else _arguments.working_type(a, "a")
+    a = backend.linalg.convert(a, dtype)
+    result, findings = backend.linalg.det(a, _arguments.finite_check(check_finite))
+    if findings:
+        _findings.require_finite(findings)
+    return result
+
+
+def slogdet(a: ArrayLike) -> SlogdetResult:
+    """Return the signs and the logarithms of determinants, as `numpy.linalg.slogdet` does.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        The matrices.
+
+    Returns
+    -------
+    sign : ndarray or scalar, shape (...)
+        1 or -1, or a complex number of size 1; 0 for a singular matrix.
+    logabsdet : ndarray or scalar, shape (...)
+        The natural logarithm of the determinant's size; -inf for a singular matrix.
+
+    See Also
+    --------
+    det
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlinalg.linalg import slogdet
+    >>> sign, logabsdet = slogdet(-0.1 * np.eye(501))
+    >>> print(sign, round(logabsdet / np.log(10)))
+    -1.0 -501
+    """
+    backend = _backend.select(a)
+    try:
+        a = _arguments.square_matrices(backend, a, "a")
+    except ValueError as error:
+        raise LinAlgError(*error.args) from None  # NumPy's choice, and a ValueError too
+    if a.dtype.char in "egGO":
+        raise _arguments.cannot_cast(a, "a")
+    dtype = _arguments.FLOAT64 if a.dtype.kind in "biu" else _arguments.working_type(a, "a")
+    return SlogdetResult(*backend.linalg.slogdet(backend.linalg.convert(a, dtype)))

@@ -1,0 +1,266 @@
+"""Solving linear systems, and inverting matrices."""
+
+from typing import Literal, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlinalg import _backend, _validate
+from fastlinalg._validate import Array
+from fastlinalg.linalg import _arguments, _findings
+
+_STRUCTURES = {
+    None: None,
+    "general": "general",
+    "gen": "general",
+    "positive definite": "pos",
+    "pos": "pos",
+    "upper triangular": "upper triangular",
+    "lower triangular": "lower triangular",
+    "symmetric": "sym",
+    "sym": "sym",
+    "hermitian": "her",
+    "her": "her",
+    "diagonal": "diagonal",
+    "tridiagonal": "tridiagonal",
+    "banded": "banded",
+}
+
+
+def _structure(assume_a: str | None) -> str | None:
+    try:
+        return _STRUCTURES[assume_a]
+    except (KeyError, TypeError):
+        raise ValueError(
+            f"assume_a must be one of {', '.join(map(repr, _STRUCTURES))}; "
+            f"{assume_a!r} is not a recognized matrix structure"
+        ) from None
+
+
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+    *,
+    errors: Literal["raise", "nan"] = "raise",
+) -> Array:
+    """Solve ``a @ x = b`` for square matrices.
+
+    The batch axes broadcast. A matrix is factored once, however many right-hand sides share it.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        The matrices.
+    b : array_like, shape (n,) or (..., n, k)
+        The right-hand sides. For a batch of vectors, pass ``b[..., None]``.
+    lower : bool, optional
+        Use the lower triangle of a matrix that `assume_a` calls symmetric, Hermitian or positive
+        definite, instead of the upper one.
+    overwrite_a : bool, optional
+        Whether `a` may be destroyed. It would gain nothing.
+    overwrite_b : bool, optional
+        Whether `b` may be destroyed, which can save allocating the result.
+    check_finite : bool, optional
+        Whether to raise a `ValueError` for infinities and NaN.
+    assume_a : str, optional
+        The structure of the matrices: "general" or "gen", "positive definite" or "pos",
+        "upper triangular" or "lower triangular". SciPy is called for "symmetric" or "sym",
+        "hermitian" or "her", "diagonal", "tridiagonal" and "banded". By default, small matrices
+        are taken as general and large ones are examined.
+    transposed : bool, optional
+        Solve with the transposes. As in SciPy, they must be real.
+    errors : {"raise", "nan"}, optional
+        With "nan", a matrix that is singular or not finite gives NaN throughout, the others are
+        solved, and `b` is not checked.
+
+    Returns
+    -------
+    x : ndarray, shape (..., n) or (..., n, k)
+        The solutions.
+
+    Raises
+    ------
+    LinAlgError
+        If a pivot is exactly zero, or a matrix is wrongly assumed positive definite. The message
+        has its index in `a`.
+
+    Warns
+    -----
+    LinAlgWarning
+        Once, with their indices, if any matrices have an estimated reciprocal condition number
+        below the machine's epsilon.
+
+    Examples
+    --------
+    >>> from fastlinalg.linalg import solve
+    >>> a = [[[2, 0], [0, 4]], [[1, 3], [2, 6]]]
+    >>> solve(a, [2, 8], errors="nan")
+    array([[ 1.,  2.],
+           [nan, nan]])
+    """
+    backend = _backend.select(a, b)
+    structure = _structure(assume_a)
+    check = _arguments.finite_check(check_finite, errors)
+    a = _arguments.square_matrices(backend, a, "a", promote=True)
+    b = _validate.array(backend, b, "b")
+    dtype = _arguments.common_type(a, b, "a")
+    if a.dtype.kind in "biu" and b.dtype.kind in "biu":
+        dtype = _arguments.FLOAT64
+    if transposed and dtype.kind == "c":
+        raise NotImplementedError(
+            "Like scipy.linalg.solve, this solves with transposed=True only for real input; "
+            "pass a.mT or a.mT.conj()"
+        )
+    shape = None
+    if a.size == 1 and b.shape[-2:][:1] != (1,):  # SciPy lets one number divide any b
+        shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + (b.shape[-2:] or (1,))
+        b = b.reshape(1, b.size)
+    batch = _arguments.batch_of_systems(a, b, "a")
+
+    kernels = backend.linalg
+    a, rhs = kernels.convert(a, dtype), kernels.convert(b, dtype)
+    check_b, overwrite = check > 0 and errors == "raise", overwrite_b or rhs is not b
+    x, findings = kernels.solve(
+        a, rhs, batch, structure, bool(lower), bool(transposed), check, check_b, overwrite
+    )
+    if findings:
+        core = min(b.ndim, 2)
+        _findings.settle(backend, findings, x, errors, core=core, positive=structure == "pos")
+    return cast("Array", x if shape is None else x.reshape(shape))
+
+
+def inv(
+    a: ArrayLike,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+    errors: Literal["raise", "nan"] = "raise",
+) -> Array:
+    """Invert square matrices.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        The matrices.
+    overwrite_a : bool, optional
+        Whether `a` may be destroyed, which can save allocating the result.
+    check_finite : bool, optional
+        Whether to raise a `ValueError` for infinities and NaN.
+    assume_a : str, optional
+        The structure of the matrices, as in `solve`.
+    lower : bool, optional
+        Use the lower triangle of a matrix that `assume_a` calls symmetric, Hermitian or positive
+        definite, instead of the upper one.
+    errors : {"raise", "nan"}, optional
+        With "nan", a matrix that is singular or not finite gives NaN throughout, and the others
+        are inverted.
+
+    Returns
+    -------
+    ndarray, shape (..., n, n)
+        The inverses.
+
+    Raises
+    ------
+    LinAlgError
+        If a pivot is exactly zero, or a matrix is wrongly assumed positive definite. The message
+        has its index.
+
+    Warns
+    -----
+    LinAlgWarning
+        Once, with their indices, if any matrices have an estimated reciprocal condition number
+        below the machine's epsilon.
+
+    Examples
+    --------
+    >>> from fastlinalg.linalg import inv
+    >>> inv([[1, 2], [4, 4]])
+    array([[-1.  ,  0.5 ],
+           [ 1.  , -0.25]])
+    """
+    backend = _backend.select(a)
+    structure = _structure(assume_a)
+    check = _arguments.finite_check(check_finite, errors)
+    given = _arguments.square_matrices(backend, a, "a")
+    a = backend.linalg.convert(given, _arguments.working_type(given, "a"))
+    overwrite = overwrite_a or a is not given
+    x, findings = backend.linalg.inv(a, structure, bool(lower), check, overwrite)
+    if findings:
+        _findings.settle(backend, findings, x, errors, positive=structure == "pos")
+    return cast("Array", x)
+
+
+def solve_triangular(
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: Literal[0, 1, 2, "N", "T", "C"] = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    *,
+    errors: Literal["raise", "nan"] = "raise",
+) -> Array:
+    """Solve ``a @ x = b`` for triangular matrices.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        The matrices. Only one triangle is used.
+    b : array_like, shape (n,) or (..., n, k)
+        The right-hand sides.
+    trans : {0, 1, 2, "N", "T", "C"}, optional
+        Solve with the matrices, their transposes or their conjugate transposes.
+    lower : bool, optional
+        Use the lower triangle instead of the upper one.
+    unit_diagonal : bool, optional
+        Take the diagonal as ones, whatever it holds.
+    overwrite_b : bool, optional
+        Whether `b` may be destroyed, which can save allocating the result.
+    check_finite : bool, optional
+        Whether to raise a `ValueError` for infinities and NaN.
+    errors : {"raise", "nan"}, optional
+        With "nan", a matrix that is singular or not finite gives NaN throughout, the others are
+        solved, and `b` is not checked.
+
+    Returns
+    -------
+    x : ndarray, shape (..., n) or (..., n, k)
+        The solutions.
+
+    Raises
+    ------
+    LinAlgError
+        If a diagonal holds a zero. The message has the index of the matrix in `a`.
+
+    Examples
+    --------
+    >>> from fastlinalg.linalg import solve_triangular
+    >>> solve_triangular([[2, 0], [1, 4]], [2, 9], lower=True)
+    array([1., 2.])
+    """
+    backend = _backend.select(a, b)
+    code = _arguments.trans(trans)
+    check = _arguments.finite_check(check_finite, errors)
+    a = _arguments.square_matrices(backend, a, "a")
+    b = _validate.array(backend, b, "b")
+    dtype = _arguments.common_type(a, b, "a")
+    batch = _arguments.batch_of_systems(a, b, "a")
+    kernels = backend.linalg
+    a, rhs = kernels.convert(a, dtype), kernels.convert(b, dtype)
+    check_b, overwrite = check > 0 and errors == "raise", overwrite_b or rhs is not b
+    x, findings = kernels.solve_triangular(
+        a, rhs, batch, bool(lower), code, bool(unit_diagonal), check, check_b, overwrite
+    )
+    if findings:
+        _findings.settle(backend, findings, x, errors, core=min(b.ndim, 2))
+    return cast("Array", x)

@@ -1,0 +1,17 @@
+import pytest
+from support.matrices import TYPES
+
+from fastlinalg._cpu.linalg import _drivers, _regimes
+
+
+@pytest.fixture(params=TYPES, ids=lambda t: t.__name__)
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(params=["lanes", "blocked", "lapack"])
+def regime(request, monkeypatch):
+    """Repeat a test in every regime, whatever the crossovers say."""
+    forced = getattr(_drivers, request.param.upper())
+    monkeypatch.setattr(_regimes, "choose", lambda *_: forced)
+    return request.param

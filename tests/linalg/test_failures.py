@@ -1,0 +1,191 @@
+"""Singular, indefinite, ill-conditioned and non-finite matrices."""
+
+import re
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.matrices import general, positive, random, wide, with_condition
+
+from fastlinalg import linalg
+from fastlinalg.linalg import LinAlgError, LinAlgWarning
+
+# The functions that take `errors`, as f(a, b, **options).
+GUARDED = {
+    "solve": linalg.solve,
+    "solve pos": lambda a, b, **kw: linalg.solve(a, b, assume_a="pos", **kw),
+    "solve her": lambda a, b, **kw: linalg.solve(a, b, assume_a="her", **kw),
+    "solve vector": lambda a, b, **kw: linalg.solve(a, b[0, :, 0], **kw),
+    "inv": lambda a, b, **kw: linalg.inv(a, **kw),
+    "inv triangular": lambda a, b, **kw: linalg.inv(a, assume_a="upper triangular", **kw),
+    "cholesky": lambda a, b, **kw: linalg.cholesky(a, **kw),
+    "cho_factor": lambda a, b, **kw: linalg.cho_factor(a, **kw)[0],
+    "solve_triangular": linalg.solve_triangular,
+}
+
+
+@pytest.mark.usefixtures("simd", "regime")
+def test_one_bad_matrix_leaves_the_others_alone(dtype):
+    for n in 3, 9:
+        good, b = positive((19, n, n), dtype), random((19, n, 3), dtype)
+        a = good.copy()
+        a[3, 1] = a[3, :, 1] = 0
+        worse = a.copy()
+        worse[17, 0, 1], worse[18, -1, -1] = np.nan, np.inf
+        for name, call in GUARDED.items():
+            expected = call(good, b)
+            with pytest.raises(LinAlgError, match=r": a\[3\]\."):
+                call(a, b)
+            with pytest.raises(ValueError, match=r"infs or NaNs.* a\[17\], a\[18\]$"):
+                call(worse, b)
+            expected[[3, 17, 18]] = np.nan
+            for check_finite in True, False:
+                result = call(worse, b, errors="nan", check_finite=check_finite)
+                assert_array_equal(result, expected, err_msg=name)
+
+
+@pytest.mark.usefixtures("simd", "regime")
+def test_every_position_is_checked(dtype):
+    for n in 3, 19:
+        for bad in np.nan, complex(0, np.inf) if np.dtype(dtype).kind == "c" else -np.inf:
+            a = np.tile(np.eye(n, dtype=dtype), (n * n, 1, 1))
+            a.reshape(n * n, n * n)[range(n * n), range(n * n)] = bad
+            for layout in a, a.mT:
+                assert np.isnan(linalg.inv(layout, errors="nan")).all()
+                assert np.isnan(linalg.cholesky(layout, errors="nan")).all()
+                ones = np.ones(n, dtype)
+                assert np.isnan(linalg.solve_triangular(layout, ones, errors="nan")).all()
+
+
+@pytest.mark.usefixtures("regime")
+def test_finiteness_of_the_other_functions():
+    a, b = positive((5, 4, 4)), random((5, 4, 3))
+    bad_a, bad_b = a.copy(), b.copy()
+    bad_a[2, 3, 0] = bad_b[4, 3, 2] = np.inf
+    for call in linalg.lu, linalg.lu_factor, linalg.det:
+        with pytest.raises(ValueError, match=r"a\[2\]$"):
+            call(bad_a)
+        call(bad_a, check_finite=False)
+    with pytest.raises(ValueError, match=r"c\[2\]$"):
+        linalg.cho_solve((bad_a, False), b)
+    for call, first in [
+        (linalg.solve, a),
+        (linalg.solve_triangular, a),
+        (linalg.lu_solve, linalg.lu_factor(a)),
+        (linalg.cho_solve, linalg.cho_factor(a)),
+    ]:
+        with pytest.raises(ValueError, match=r"in b$"):
+            call(first, bad_b)
+        assert_array_equal(call(first, bad_b, check_finite=False)[:4], call(first, b)[:4])
+    assert_array_equal(linalg.solve(a, bad_b, errors="nan")[:4], linalg.solve(a, b)[:4])
+
+
+@pytest.mark.usefixtures("regime")
+def test_an_unused_triangle_may_hold_anything_without_check_finite():
+    a = np.array([[4, 2], [np.nan, 10]])
+    assert_array_equal(linalg.cholesky(a, check_finite=False, errors="nan"), [[2, 1], [0, 3]])
+
+
+@pytest.mark.usefixtures("simd", "regime")
+def test_a_sum_that_overflows_is_not_taken_for_infinity(dtype):
+    a = np.eye(6, dtype=dtype) * (np.finfo(dtype).max / 4)
+    assert_allclose(linalg.solve(a, a), np.eye(6), rtol=1e-6)
+
+
+def test_messages_name_indices():
+    a = np.tile(np.eye(2), (3, 4, 1, 1))
+    a[1, 2] = 0
+    with pytest.raises(LinAlgError, match=re.escape("singular: a[1, 2].")):
+        linalg.inv(a)
+    with pytest.raises(LinAlgError, match=re.escape("a[1, 0] and 7 more.")):
+        linalg.inv(0 * a)
+    with pytest.raises(LinAlgError, match=r"not positive definite: a$"):
+        linalg.cholesky(-np.eye(2))
+    with pytest.warns(LinAlgWarning, match=re.escape("a[1, 2].")) as caught:
+        linalg.lu_factor(a)
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.warns(LinAlgWarning, match="Diagonal number 2 is exactly zero"):
+        linalg.lu_factor(np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("assume_a", ["gen", "sym"])
+def test_a_shared_singular_matrix(assume_a):
+    a = np.array([[np.eye(2)], [np.ones((2, 2))]])
+    b = random((3, 2, 2))
+    with pytest.raises(LinAlgError, match=re.escape("a[1, 0].")):
+        linalg.solve(a, b, assume_a=assume_a)
+    assert_array_equal(linalg.solve(a, b, assume_a=assume_a, errors="nan"), [b, b * np.nan])
+
+
+@pytest.mark.usefixtures("simd", "regime")
+@pytest.mark.parametrize("assume_a", ["gen", "pos", "upper triangular"])
+def test_ill_conditioned_matrices_warn_once(dtype, assume_a):
+    eps = np.finfo(dtype).eps
+    for n in 2, 7, 30:
+        a = positive((11, n, n), dtype)
+        if "triangular" in assume_a:
+            a = np.triu(a)
+        scales = np.geomspace(1, (eps / 100) ** (1 if "triangular" in assume_a else 0.5), n)
+        a[9] *= scales if "triangular" in assume_a else np.outer(scales, scales)
+        true_rcond = 1 / np.linalg.cond(wide(a[9]), 1).real
+        for scale in 1, eps**2, eps**-2:
+            for call in linalg.inv, lambda a, **kw: linalg.solve(a, a[0], **kw):
+                with pytest.warns(LinAlgWarning) as caught:
+                    call(a * dtype(scale), assume_a=assume_a)
+                (warning,) = caught
+                assert warning.filename == __file__
+                ((index, rcond),) = re.findall(
+                    r"a\[(\d+)\] \(rcond = (.*?)\)", str(warning.message)
+                )
+                assert index == "9"
+                assert true_rcond / 1.1 < float(rcond) < 4 * true_rcond
+
+
+@pytest.mark.usefixtures("regime")
+def test_the_warning_starts_at_epsilon(dtype):
+    eps = np.finfo(dtype).eps
+    for n in 3, 8, 40:
+        linalg.inv(with_condition((40, n, n), 0.2 / n / eps, dtype))
+        for a in with_condition((40, n, n), 1000 / eps, dtype):
+            if np.linalg.cond(wide(a), 1).real > 20 / eps:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("error")
+                    with pytest.raises((LinAlgWarning, LinAlgError)):
+                        linalg.solve(a, a[0])
+
+
+@pytest.mark.usefixtures("regime")
+def test_ill_conditioning_without_a_small_pivot():
+    a = np.eye(60) - np.triu(np.ones((60, 60)), 1)
+    for matrix in a, a.T:
+        with pytest.warns(LinAlgWarning):
+            linalg.solve(matrix, np.ones(60), assume_a="gen")
+
+
+def test_bad_arguments():
+    a, b = general((4, 3, 3)), random((4, 3, 2))
+    packed, piv = linalg.lu_factor(a)
+    for call in linalg.inv, linalg.det, linalg.slogdet, linalg.cholesky:
+        with pytest.raises(ValueError, match=r"square.*a has shape \(4, 3, 2\)"):
+            call(b)
+        with pytest.raises(TypeError, match="a has dtype <U"):
+            call(a.astype(str))
+        with pytest.raises(ValueError, match="masked"):
+            call(np.ma.array(a))
+    for message, call in {
+        "at least two-dimensional": lambda: linalg.lu_factor([1, 2]),
+        r"b must be \(3,\) or \(..., 3, k\); got \(4, 2, 2\)": lambda: linalg.solve(a, b[:, :2]),
+        r"pass b\[..., None\]": lambda: linalg.solve(a, b[..., 0]),
+        "batch axes of a and b": lambda: linalg.solve_triangular(a, b[:3]),
+        "batch axes of lu and piv": lambda: linalg.lu_unpack(packed, piv[:3]),
+        r"piv must have shape \(..., 3\)": lambda: linalg.lu_solve((packed, piv[:, :2]), b),
+        "out of range": lambda: linalg.lu_solve((packed, piv + 1), b),
+        "trans must be": lambda: linalg.lu_solve((packed, piv), b, 3),
+        "errors must be": lambda: linalg.inv(a, errors="ignore"),
+        "assume_a must be": lambda: linalg.solve(a, b, assume_a="sparse"),
+        "lower must be the same": lambda: linalg.cho_solve((a, [True, False, True, True]), b),
+        "object arrays": lambda: linalg.inv(a.astype(object)),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()

@@ -1,0 +1,247 @@
+"""Layouts, broadcasting, types, overwriting, threads and the choice of methods."""
+
+import inspect
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.linalg
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from numpy.testing import assert_allclose, assert_array_equal
+from support import LAYOUTS, run_python, threads
+from support.matrices import (
+    TYPES,
+    adjoint,
+    assert_inverts,
+    assert_product,
+    assert_solves,
+    general,
+    positive,
+    random,
+)
+
+from fastlinalg import linalg
+from fastlinalg._cpu.linalg import _systems
+
+
+def last_row_pivots(a):
+    return np.full(a.shape[:-1], a.shape[-1] - 1)
+
+
+# Each takes a module, positive definite matrices, right-hand sides and whether to overwrite.
+CALLS = {
+    "lu": lambda m, a, b, o: m.lu(a, overwrite_a=o)[2],
+    "lu_factor": lambda m, a, b, o: m.lu_factor(a, o)[0],
+    "lu_solve": lambda m, a, b, o: m.lu_solve((a, last_row_pivots(a)), b, 1, o),
+    "solve": lambda m, a, b, o: m.solve(a, b, False, o, o),
+    "solve pos": lambda m, a, b, o: m.solve(a, b, True, o, o, assume_a="pos"),
+    "inv": lambda m, a, b, o: m.inv(a, o),
+    "det": lambda m, a, b, o: m.det(a, o),
+    "cholesky": lambda m, a, b, o: m.cholesky(a, False, o),
+    "cholesky lower": lambda m, a, b, o: m.cholesky(a, True, o),
+    "cho_solve": lambda m, a, b, o: m.cho_solve((a, True), b, o),
+    "solve_triangular": lambda m, a, b, o: m.solve_triangular(a, b, 2, overwrite_b=o),
+}
+ALL_LAYOUTS = LAYOUTS | {"by columns": lambda a: a.mT.copy().mT}
+
+
+@pytest.mark.usefixtures("regime")
+@pytest.mark.parametrize("layout", ALL_LAYOUTS)
+def test_layouts_and_overwriting(dtype, layout):
+    lay_out = ALL_LAYOUTS[layout]
+    for batch, n, columns in ((), 18, 19), ((2, 5), 3, 1), ((3,), 18, 2), ((2,), 1, 4):
+        a, b = positive((*batch, n, n), dtype), random((*batch, n, columns), dtype)
+        a += np.eye(n, dtype=dtype)
+        last = (-1,) * len(batch)
+        for name, call in CALLS.items():
+            expected = call(linalg, a, b, False)
+            tolerance = 100 * np.finfo(dtype).eps * np.abs(expected).max()
+            theirs = call(scipy.linalg, a[last], b[last], False)
+            assert_allclose(expected[last], theirs, atol=tolerance, err_msg=name, strict=True)
+            x, y = lay_out(a), lay_out(b)
+            assert_allclose(call(linalg, x, y, False), expected, atol=tolerance, err_msg=name)
+            assert_array_equal(x, a)
+            assert_array_equal(y, b)
+            assert_allclose(call(linalg, x, y, True), expected, atol=tolerance, err_msg=name)
+
+
+def test_overwriting_saves_the_allocation():
+    for name in "lu_factor", "inv", "cholesky", "solve", "lu_solve", "cho_solve":
+        a, b = positive((9, 4, 4)), random((9, 4, 2))
+        assert CALLS[name](linalg, a, b, True) is (b if "solve" in name else a)
+
+
+@pytest.mark.usefixtures("regime")
+@pytest.mark.parametrize("name", ["solve", "lu_solve", "cho_solve", "solve_triangular"])
+def test_overlap_reads_a_copy(name):
+    a = positive((20, 6, 6))
+    expected = CALLS[name](linalg, a, a[::-1].copy(), False)
+    assert_array_equal(CALLS[name](linalg, a, a[::-1], True), expected)
+
+
+@given(
+    mutually_broadcastable_shapes(num_shapes=2, max_dims=3, max_side=4),
+    st.integers(1, 9),
+    st.integers(0, 4),
+    st.sampled_from(TYPES),
+    st.sampled_from(list(ALL_LAYOUTS)),
+)
+def test_broadcasting(batches, n, columns, dtype, layout):
+    a = positive((*batches.input_shapes[0], n, n), dtype)
+    b = ALL_LAYOUTS[layout](random((*batches.input_shapes[1], n, columns or 1), dtype))
+    if not columns:
+        b = b[(0,) * (b.ndim - 2)]
+    for system, call in [
+        (a, lambda b: linalg.solve(a, b)),
+        (a, lambda b: linalg.solve(a, b, assume_a="her")),
+        (a, lambda b: linalg.lu_solve(linalg.lu_factor(a), b)),
+        (a, lambda b: linalg.cho_solve(linalg.cho_factor(a), b)),
+        (np.triu(a), lambda b: linalg.solve_triangular(a, b)),
+    ]:
+        assert_solves(system, call(b) if columns else call(b[:, 0])[..., None], b)
+
+
+def test_pivots_broadcast_with_factors():
+    packed, piv, b = positive((3, 3)), np.array([[0, 1, 2], [2, 2, 2]]), random((4, 1, 3, 2))
+    p, low, up = linalg.lu_unpack(packed, piv)
+    assert_solves(p @ low @ up, linalg.lu_solve((packed, piv), b), b)
+
+
+def test_a_shared_matrix_is_factored_once(monkeypatch):
+    shapes, run = [], _systems.run_systems
+
+    def spy(regime, method, a, *args, **options):
+        shapes.append(a.shape)
+        return run(regime, method, a, *args, **options)
+
+    monkeypatch.setattr(_systems, "run_systems", spy)
+    linalg.solve(general((2, 1, 5, 5)), random((300, 5, 2)))
+    assert shapes == [(2, 1, 5, 5)]
+
+
+@pytest.mark.parametrize("batch", [(), (0,), (2, 0), (2,)])
+@pytest.mark.parametrize("n", [0, 3])
+def test_empty_input(batch, n):
+    a, b = np.broadcast_to(np.eye(n, dtype="f"), (*batch, n, n)), np.ones((*batch, n, 0), "f")
+    for name, call in CALLS.items():
+        result = call(linalg, a, b, False)
+        assert result.shape == (batch if name == "det" else b.shape if "solve" in name else a.shape)
+        assert result.dtype == ("d" if name == "det" else "f")
+    assert_array_equal(linalg.det(a), np.ones(batch))
+    assert_array_equal(linalg.slogdet(a), [np.ones(batch), np.zeros(batch)])
+    assert [factor.shape for factor in linalg.lu(a)] == [a.shape] * 3
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("first", "?bHilefdgFDG")
+def test_result_types_are_those_of_scipy(first):
+    a = np.array([[1, 0], [0, 1]], first)
+    for second in "bifdF":
+        b = np.array([[1], [2]], second)
+        for name, call in CALLS.items():
+            if name != "det" or first not in "gG":
+                ours, theirs = call(linalg, a, b, False), call(scipy.linalg, a, b, False)
+                assert_array_equal(ours, theirs, strict=True, err_msg=f"{name} {second}")
+
+
+def test_signatures_extend_those_of_scipy():
+    for name in set(linalg.__all__) & set(scipy.linalg.__all__) - {"LinAlgError", "LinAlgWarning"}:
+        ours, theirs = (
+            [(p.name, p.default) for p in inspect.signature(getattr(m, name)).parameters.values()]
+            for m in (linalg, scipy.linalg)
+        )
+        assert ours[: len(theirs)] == theirs
+    assert linalg.LinAlgError is scipy.linalg.LinAlgError
+    assert linalg.LinAlgWarning is scipy.linalg.LinAlgWarning
+
+
+@pytest.mark.parametrize("n", [5, 130])
+def test_structures_are_detected_or_assumed(dtype, n):
+    a, b = positive((2, n, n), dtype) + np.eye(n, dtype=dtype), random((2, n, 3), dtype)
+    almost_upper, almost_hermitian = np.triu(a), a.copy()
+    almost_upper[-1, -1, -2] = almost_hermitian[-1, -1, -2] = 0.25
+    for assume_a, matrices in [
+        ("pos", a),
+        ("her", -a),
+        ("sym", (a + a.mT) / 2),
+        ("upper triangular", np.triu(a)),
+        ("lower triangular", np.tril(a)),
+        ("diagonal", np.triu(np.tril(a))),
+        ("tridiagonal", np.triu(np.tril(a, 1), -1)),
+        ("banded", np.triu(np.tril(a, 2), -1)),
+        ("gen", almost_upper),
+        ("gen", almost_hermitian),
+    ]:
+        for assumed in None, assume_a:
+            assert_solves(matrices, linalg.solve(matrices, b, assume_a=assumed), b)
+            assert_inverts(matrices, linalg.inv(matrices, assume_a=assumed))
+            if a.dtype.kind == "f" and assumed not in ("tridiagonal", "banded"):
+                x = linalg.solve(matrices, b, assume_a=assumed, transposed=True)
+                assert_solves(matrices.mT, x, b)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [*[(17, n, n) for n in (8, 12, 16, 17, 24, 25, 32, 33, 48, 49)], (260, 260), (600, 600)],
+)
+def test_across_the_crossovers(shape):
+    a, b = random(shape), random((*shape[:-1], 3))
+    spd = a @ a.mT + np.eye(shape[-1])
+    assert_product(a, *linalg.lu(a))
+    assert_solves(a, linalg.solve(a, b), b)
+    assert_inverts(a, linalg.inv(a))
+    assert_inverts(spd, linalg.inv(spd))
+    c = linalg.cholesky(spd)
+    assert_product(spd, adjoint(c), c)
+
+
+@pytest.mark.parametrize(("batch", "n", "columns"), [(3001, 5, 2), (70, 40, 3), (1, 90, 700)])
+def test_results_do_not_depend_on_threads(batch, n, columns):
+    a, b = positive((batch, n, n)), random((batch, n, columns))
+    for name, call in CALLS.items():
+        with threads(1):
+            expected = call(linalg, a, b, False)
+        for count in 2, 64:
+            with threads(count):
+                assert_array_equal(call(linalg, a, b, False), expected, err_msg=name)
+
+
+def test_calls_from_several_threads():
+    a = general((2000, 6, 6))
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(linalg.inv, [a] * 12):
+            assert_array_equal(result, linalg.inv(a))
+
+
+def test_a_result_too_large_for_memory():
+    a = np.broadcast_to(np.eye(4), (2**40, 4, 4))
+    for call in linalg.inv, linalg.lu_factor, linalg.det, linalg.slogdet, linalg.triu:
+        with pytest.raises(MemoryError):
+            call(a)
+
+
+def test_scipy_is_loaded_only_when_needed():
+    code = """
+        import sys
+        from fastlinalg import linalg
+        linalg.solve([[2, 1], [1, 3]], [1, 2])
+        print("scipy" in sys.modules)
+    """
+    assert run_python(code) == "False"
+
+
+def test_ctrl_c():
+    code = """
+        import signal, threading, time
+        import numpy as np
+        from fastlinalg import linalg
+        a = np.broadcast_to(np.random.default_rng(0).normal(size=(100, 100)), (10**7, 100, 100))
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            linalg.det(a)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_python(code, timeout=60) == "interrupted"
