@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from benchmarks.timing import Case, best_time, optional
+from benchmarks.timing import Call, Case, best_time, optional
 
 TURN_SECONDS = 0.0005
 ROUNDS = 2
@@ -38,6 +38,12 @@ class Result:
         return self.theirs / self.ours
 
 
+def turn(call: Call) -> float:
+    """Time a call after one that takes the data over from the last library's caches."""
+    call()
+    return best_time(call, TURN_SECONDS)
+
+
 def measure(case: Case) -> Result:
     """Time a case in interleaved rounds."""
     peers = {name: call for name, call in case.peers.items() if installed(name.split(":")[0])}
@@ -45,10 +51,10 @@ def measure(case: Case) -> Result:
     for done in range(DOUBTFUL_ROUNDS):
         if done >= ROUNDS and min(theirs.values()) >= ours:
             break
-        ours = min(ours, best_time(case.ours, TURN_SECONDS))
+        ours = min(ours, turn(case.ours))
         for name, call in peers.items():
             if done == 0 or theirs[name] < OUT_OF_THE_RACE * ours:
-                theirs[name] = min(theirs[name], best_time(call, TURN_SECONDS))
+                theirs[name] = min(theirs[name], turn(call))
     peer = min(theirs, key=theirs.__getitem__)
     return Result(case.name, ours, peer, theirs[peer])
 

@@ -11,8 +11,12 @@ import numpy as np
 from fastlinalg._validate import array as as_array
 
 cimport cython
+cimport numpy as cnp
 from cpython.number cimport PyIndex_Check
 
+cnp.import_array()
+
+cdef tuple AXES = tuple(range(64))
 cdef object ALL = slice(None)
 cdef object BOOLEANS = (bool, np.bool_)
 cdef object ndarray = np.ndarray
@@ -225,8 +229,29 @@ cdef bint names_fields(key):
     )
 
 
+cdef bint are_integer_arrays(tuple items) noexcept:
+    for item in items:
+        if not (type(item) is ndarray and cnp.PyArray_ISINTEGER(item) and cnp.PyArray_NDIM(item)):
+            return False
+    return True
+
+
+cdef Plan plan_leading(a, tuple indices):
+    """Plan the commonest key, which has nothing but arrays of integers."""
+    cdef Plan plan = Plan.__new__(Plan)
+    plan.view = a
+    plan.axes = plan.caller_axes = AXES[:len(indices)]
+    plan.indices = indices
+    plan.index_shape = broadcast_indices(indices)
+    plan.shape = plan.index_shape + a.shape[len(indices):]
+    return plan
+
+
 def plan_key(backend, a, key):
     """Plan ``a[key]``, and raise NumPy's errors for all but the values in index arrays."""
+    cdef tuple items = key if type(key) is tuple else (key,)
+    if are_integer_arrays(items) and 0 < len(items) <= a.ndim:
+        return plan_leading(a, items)
     if names_fields(key) and a.dtype.names:
         a, key = a[key], Ellipsis
     cdef tuple shape = a.shape

@@ -63,7 +63,10 @@ def index_put(a: Array, key: Any, values: ArrayLike, *, accumulate: bool = False
            [ 1, -1, -1]])
     """
     backend = _backend.select(a, values)
-    plan = plan_key(backend, writeable(backend, a, "a"), key)
+    a = writeable(backend, a, "a")
+    if a.flags.fnc:
+        a, key = _in_memory_order(a, key, values)
+    plan = plan_key(backend, a, key)
     if accumulate:
         _add(backend, plan, _validate.array(backend, values, "values"), "values")
     else:
@@ -201,6 +204,14 @@ def index_fill(a: Array, indices: ArrayLike, value: Any, axis: SupportsIndex = 0
     backend = _backend.select(a, value)
     plan = _plan_along(backend, a, indices, axis)
     _store(backend, plan, stored_scalar(backend, plan, value, "value"))
+
+
+def _in_memory_order(a: Array, key: Any, values: Any) -> tuple[Array, Any]:
+    """Transpose `a` and a mask of all of it if one number goes in, since any order will then do."""
+    mask = key[0] if type(key) is tuple and len(key) == 1 else key
+    is_mask = type(mask) is np.ndarray and mask.shape == a.shape and mask.dtype.kind == "b"
+    is_number = isinstance(values, Number) or getattr(values, "shape", None) == ()
+    return (a.T, mask.T) if is_mask and is_number else (a, key)
 
 
 def _plan_along(backend: ModuleType, a: Array, indices: object, axis: SupportsIndex) -> Plan:

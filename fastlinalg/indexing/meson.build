@@ -8,4 +8,10 @@ py.install_sources(
   subdir: 'fastlinalg/indexing',
 )
 
-py.extension_module('_plan', '_plan.pyx', subdir: 'fastlinalg/indexing', kwargs: extension_defaults)
+py.extension_module(
+  '_plan',
+  '_plan.pyx',
+  dependencies: numpy,
+  subdir: 'fastlinalg/indexing',
+  kwargs: extension_defaults,
+)

@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -63,6 +64,14 @@ def test_every_bit_of_an_item(simd, dtype, order):
     assert_same(flatnonzero(a), want)
     assert_same(np.flatnonzero(count_nonzero(a, axis=1)), want)
     assert count_nonzero(a) == len(want)
+
+
+@pytest.mark.parametrize("dtype", ["?", "e", ">f2", "f", ">f4", "i", "d"])
+def test_gaps_between_items_are_not_counted(simd, dtype):
+    a = sparse_array(np.random.default_rng(0), (600,), dtype, 0.5)
+    for step, length in itertools.product([1, 2, 3], range(60, 200)):
+        part = a[1::step][:length]
+        assert count_nonzero(part) == len(flatnonzero(part)) == np.count_nonzero(part)
 
 
 def test_signed_zero_nan_and_subnormals(simd):

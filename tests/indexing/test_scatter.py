@@ -1,4 +1,5 @@
 import array
+import itertools
 
 import numpy as np
 import pytest
@@ -65,6 +66,8 @@ def test_random_calls_along_an_axis(simd):
     ("shape", "axis", "picks"),
     [
         ((600_000,), 0, 300_000),
+        ((200_000, 3), 0, 100_000),
+        ((300, 700), 0, 1000),
         ((50,), 0, 300_000),
         ((3000, 40), 0, 15_000),
         ((40, 3000), 1, 15_000),
@@ -83,6 +86,28 @@ def test_order_holds_on_any_thread_count(count, layout, shape, axis, picks):
         check_put(a, key, values, True)
         check_put(a, key, values, False)
         check_put(a, key, 2.5, False)
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_threads_share_out_indices_of_several_axes(simd, accumulate):
+    rng = np.random.default_rng(0)
+    a, rows = random_array(rng, (900, 40), "f"), rng.integers(0, 900, (70, 90))
+    with threads(5):
+        check_put(a, rows, random_array(rng, (90, 40), "f"), accumulate)
+        check_put(a, rows % 3, random_array(rng, (70, 1, 40), "f"), accumulate)
+
+
+@pytest.mark.parametrize("dtype", ["B", "e", "f", "D"])
+def test_long_rows_at_every_alignment(simd, dtype):
+    rng = np.random.default_rng(0)
+    whole, rows = random_array(rng, (3, 1200), dtype), [2, 0, 2]
+    for start in range(65):
+        for shape, accumulate in itertools.product([(3, 1100), ()], [False, True]):
+            want, values = whole.copy(), random_array(rng, shape, dtype)
+            part = np.s_[:, start : start + 1100]
+            want[part] = updated(want[part], rows, values, accumulate)
+            index_put(whole[part], rows, values, accumulate=accumulate)
+            assert_same(whole, want)
 
 
 @pytest.mark.parametrize("density", [0.002, 0.5, 0.999, 1])
@@ -192,6 +217,10 @@ def test_half_sums_round_as_numpy_does(simd):
         index_add(got, [0], addend)
         assert_same(np.isnan(got[0]), np.isnan(want))
         assert_same(got[0][~np.isnan(want)], want[~np.isnan(want)])
+        one_by_one = every_half.copy()
+        index_add(one_by_one, np.arange(2**16), addend)
+        assert_same(np.isnan(one_by_one), np.isnan(want))
+        assert_same(one_by_one[~np.isnan(want)], want[~np.isnan(want)])
 
 
 @pytest.mark.parametrize("dtype", ["m8[s]", "M8[s]", ">M8[s]"])

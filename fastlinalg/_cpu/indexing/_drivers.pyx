@@ -1,5 +1,7 @@
 """Describes NumPy arrays to the C drivers, and calls those without the GIL."""
 
+import numpy as np
+
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stddef cimport ptrdiff_t
@@ -84,6 +86,49 @@ def is_number(cnp.dtype dtype):
     return cnp.PyTypeNum_ISNUMBER(number) or number in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA)
 
 
+cpdef distinct(array):
+    """Return `array` without its repetitions by broadcasting."""
+    return array[(..., *[slice(None if stride else 1) for stride in array.strides])]
+
+
+cpdef copy(array, dtype):
+    """Return a copy of `array` in `dtype`, with its repetitions still broadcast."""
+    if 0 not in array.strides:
+        return array.astype(dtype)
+    return np.broadcast_to(distinct(array).astype(dtype), array.shape)
+
+
+cdef (char *, char *) bounds(cnp.ndarray array) noexcept:
+    cdef char *low = array.data
+    cdef char *high = low + cnp.PyArray_ITEMSIZE(array)
+    cdef ptrdiff_t reach
+    for axis in range(array.ndim):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return low, high
+
+
+cdef bint may_overlap(cnp.ndarray first, cnp.ndarray second) noexcept:
+    cdef (char *, char *) a = bounds(first), b = bounds(second)
+    return a[0] < b[1] and b[0] < a[1]
+
+
+cdef cnp.ndarray apart(cnp.ndarray array, cnp.ndarray written):
+    """Return `array`, or a copy of it if a write to `written` could change it."""
+    return copy(array, array.dtype) if may_overlap(array, written) else array
+
+
+cdef list selectors_apart(plan, cnp.ndarray written):
+    """Return the plan's mask, or its indices in the machine's byte order, safe from writes."""
+    cdef cnp.ndarray each
+    cdef tuple selectors = plan.indices if plan.mask is None else (plan.mask,)
+    return [
+        copy(each, each.dtype.newbyteorder("=")) if cnp.PyArray_ISBYTESWAPPED(each)
+        else apart(each, written)
+        for each in selectors
+    ]
+
+
 cdef void describe(fl_view *view, cnp.ndarray array) noexcept:
     fl_view_start(view, array.data)
     for axis in range(array.ndim):
@@ -154,21 +199,26 @@ def count_nonzero(cnp.ndarray array, uint64_t significant, cnp.ndarray counts):
 
 
 cdef describe_slices(fl_transfer *transfer, plan, cnp.ndarray view, cnp.ndarray dense):
-    cdef tuple indexed = plan.axes, index_shape = plan.index_shape
+    cdef tuple index_shape = plan.index_shape
     cdef int position = plan.position, index_ndim = len(index_shape)
-    cdef int dense_ndim = view.ndim - len(indexed) + index_ndim, axis, kept = 0
+    cdef int dense_ndim = view.ndim + index_ndim, axis, kept = 0
+    cdef uint64_t indexed = 0
+    for axis in <tuple>plan.axes:
+        indexed |= <uint64_t>1 << axis
+        dense_ndim -= 1
 
-    count = 1
+    count = 1  # a Python integer, since broadcast indices can have a size past 64 bits
     fl_view_start(&transfer.dense_slices, NULL)
     for axis in range(index_ndim):
         count *= index_shape[axis]
+        transfer.selection.count = count
         step = broadcast_stride(dense, position + axis, dense_ndim)
         fl_view_append(&transfer.dense_slices, index_shape[axis], step)
     transfer.selection.count = count
 
     transfer.slice.ndim = 0
     for axis in range(view.ndim):
-        if axis not in indexed:
+        if not indexed >> axis & 1:
             dense_axis = kept + (index_ndim if kept >= position else 0)
             step = broadcast_stride(dense, dense_axis, dense_ndim)
             fl_nest_add(&transfer.slice, fl_axis(view.shape[axis], view.strides[axis], step))
@@ -194,10 +244,13 @@ cdef describe_mask(fl_selection *selection, plan, cnp.ndarray mask, cnp.ndarray 
         fl_view_append(&selection.masked, view.shape[axis], view.strides[axis])
 
 
-cdef run(fl_transfer *transfer, plan, list selectors, cnp.ndarray dense, ptrdiff_t start):
+cdef run(
+    fl_transfer *transfer, plan, list selectors, cnp.ndarray view, cnp.ndarray dense,
+    ptrdiff_t start,
+):
     """Complete the description of a transfer, run it, and return whether the plan was valid."""
     cdef fl_context context = new_context()
-    cdef cnp.ndarray view = plan.view
+    cdef tuple axes = plan.axes, index_shape = plan.index_shape
     cdef fl_selection *selection = &transfer.selection
     cdef c_bool invalid = False
     if transfer.check_first:
@@ -206,9 +259,10 @@ cdef run(fl_transfer *transfer, plan, list selectors, cnp.ndarray dense, ptrdiff
     transfer.dense = dense.data + start
     describe_slices(transfer, plan, view, dense)
     selection.census = NULL
-    selection.index_count = len(plan.indices)
+    selection.index_count = len(selectors)
     if plan.mask is not None:
-        describe_mask(selection, plan, selectors[0] if selectors else plan.mask, view)
+        selection.index_count = 0
+        describe_mask(selection, plan, selectors[0], view)
 
     cdef fl_index *indices = <fl_index *>PyMem_Malloc(selection.index_count * sizeof(fl_index))
     if not indices:
@@ -216,7 +270,7 @@ cdef run(fl_transfer *transfer, plan, list selectors, cnp.ndarray dense, ptrdiff
     try:
         selection.indices = indices
         for i in range(selection.index_count):
-            describe_index(&indices[i], selectors[i], plan.index_shape, view, plan.axes[i])
+            describe_index(&indices[i], selectors[i], index_shape, view, axes[i])
         with nogil:
             status = fl_run_transfer(&context, transfer, &invalid)
     finally:
@@ -234,21 +288,27 @@ cdef void prepare(fl_transfer *transfer, fl_action action, ptrdiff_t item_size) 
     transfer.scale = 1
 
 
-def gather(plan, list selectors, cnp.ndarray result, mode, bint check_first):
-    """Copy the selected slices to `result`. `selectors` stand in for the plan's indices."""
+def gather(plan, cnp.ndarray view, cnp.ndarray result, mode, bint check_first):
+    """Copy the selected slices of `view`, the plan's own or a copy of it, to `result`."""
     cdef fl_transfer transfer
     prepare(&transfer, FL_GATHER, cnp.PyArray_ITEMSIZE(result))
     if mode != "raise":
         transfer.selection.mode = FL_WRAP if mode == "wrap" else FL_CLIP
     transfer.check_first = check_first
-    return run(&transfer, plan, selectors, result, 0)
+    return run(&transfer, plan, selectors_apart(plan, result), view, result, 0)
 
 
-def store(plan, list selectors, cnp.ndarray values, ptrdiff_t start, ptrdiff_t size):
-    """Store `size` bytes of each value, from `start`. `selectors` are the indices or the mask."""
+def store(plan, cnp.ndarray values, list ranges):
+    """Store the given ranges, each a start and a size, of the bytes of every value."""
     cdef fl_transfer transfer
-    prepare(&transfer, FL_STORE, size)
-    return run(&transfer, plan, selectors, values, start)
+    cdef cnp.ndarray view = plan.view
+    cdef list selectors = selectors_apart(plan, view)
+    values = apart(values, view)
+    for start, size in ranges:
+        prepare(&transfer, FL_STORE, size)
+        if not run(&transfer, plan, selectors, view, values, start):
+            return False
+    return True
 
 
 cdef fl_action sum_of(cnp.ndarray values, double scale) noexcept:
@@ -261,10 +321,11 @@ cdef fl_action sum_of(cnp.ndarray values, double scale) noexcept:
     return FL_ADD_BOOL if cnp.PyArray_ISBOOL(values) else FL_ADD_TIME
 
 
-def add(plan, list selectors, cnp.ndarray values, double scale):
-    """Add `values`, in the machine's byte order. `selectors` are the indices or the mask."""
+def add(plan, cnp.ndarray values, double scale):
+    """Add `values`, which are in the machine's byte order."""
     cdef fl_transfer transfer
     prepare(&transfer, sum_of(values, scale), cnp.PyArray_ITEMSIZE(values))
-    transfer.swapped = cnp.PyArray_ISBYTESWAPPED(plan.view)
+    view = plan.view
+    transfer.swapped = cnp.PyArray_ISBYTESWAPPED(view)
     transfer.scale = scale
-    return run(&transfer, plan, selectors, values, 0)
+    return run(&transfer, plan, selectors_apart(plan, view), view, apart(values, view), 0)

@@ -20,12 +20,12 @@ def cast(values: Any, dtype: np.dtype[Any]) -> Array:
     """Convert `values` as an assignment would."""
     if type(values) is not np.ndarray:
         return np.asarray(values, dtype)
-    return values if values.dtype == dtype else _copy(values, dtype)
+    return values if values.dtype == dtype else _drivers.copy(values, dtype)
 
 
 def first_outside(indices: Array, length: int) -> int | None:
     """Return the first of `indices` that is out of range for an axis, if there is one."""
-    distinct = _distinct(indices)
+    distinct = _drivers.distinct(indices)
     outside = distinct[(distinct < -length) | (distinct >= length)]
     return int(outside[0]) if outside.size else None
 
@@ -44,8 +44,10 @@ def gather(
             result = _empty_in_order(plan)
         else:
             result = empty(plan.shape, view.dtype)
-        indices = [each if each.dtype.isnative else _native(each) for each in plan.indices]
-        if not _drivers.gather(plan, indices, result, mode, result is out):
+        if not keep_order and view.flags.fnc and result.size > 3 * view.size:
+            # Slices that are read many times are worth turning the result's way first.
+            view = np.ascontiguousarray(view)
+        if not _drivers.gather(plan, view, result, mode, result is out):
             return None
     if out is not None and result is not None and result is not out:
         # A cast that fails must not leave `out` half written.
@@ -58,33 +60,16 @@ def store(plan: Plan, values: Array) -> bool:
     dtype = values.dtype
     if dtype.hasobject:
         return _in_range(plan) and _by_numpy.store(plan, values)
-    selectors, values = _apart_from_target(plan, values)
     if dtype.names is None:
-        return _drivers.store(plan, selectors, values, 0, dtype.itemsize)
-    ranges = _merged(_field_ranges(dtype, 0)) or [(0, 0)]
-    return all(_drivers.store(plan, selectors, values, *each) for each in ranges)
+        return _drivers.store(plan, values, [(0, dtype.itemsize)])
+    return _drivers.store(plan, values, _merged(_field_ranges(dtype, 0)) or [(0, 0)])
 
 
 def add(plan: Plan, values: Array, alpha: float) -> bool:
     """Add `values` to the selected slices; times `alpha`, for float32 and float64."""
     if not _drivers.is_number(values.dtype):
         return _in_range(plan) and _by_numpy.add(plan, values)
-    return _drivers.add(plan, *_apart_from_target(plan, values), 1 if alpha == 1 else alpha)
-
-
-def _distinct(array: Array) -> Array:
-    """Return `array` without its repetitions by broadcasting."""
-    return array[(..., *[slice(None if stride else 1) for stride in array.strides])]
-
-
-def _copy(array: Array, dtype: np.dtype[Any]) -> Array:
-    if 0 not in array.strides:
-        return array.astype(dtype)
-    return np.broadcast_to(_distinct(array).astype(dtype), array.shape)
-
-
-def _native(array: Array) -> Array:
-    return _copy(array, array.dtype.newbyteorder("="))
+    return _drivers.add(plan, values, 1 if alpha == 1 else alpha)
 
 
 def _in_range(plan: Plan) -> bool:
@@ -94,22 +79,12 @@ def _in_range(plan: Plan) -> bool:
     )
 
 
-def _apart_from_target(plan: Plan, values: Array) -> tuple[list[Array], Array]:
-    """Return the indices or mask, and the values, as arrays that the update cannot change."""
-    target = plan.view
-    selectors = [
-        _native(each) if np.may_share_memory(each, target) or not each.dtype.isnative else each
-        for each in (plan.indices if plan.mask is None else (plan.mask,))
-    ]
-    return selectors, _copy(values, values.dtype) if np.may_share_memory(values, target) else values
-
-
 def _can_gather_into(out: Array, plan: Plan) -> bool:
     return (
         out.dtype == plan.view.dtype
         and out.dtype.names is None
         and (out.flags.c_contiguous or out.flags.f_contiguous)
-        and not any(np.may_share_memory(out, each) for each in (plan.view, *plan.indices))
+        and not np.may_share_memory(out, plan.view)
     )
 
 

@@ -10,8 +10,8 @@
 
 enum { EAX, EBX, ECX, EDX };
 
-/* Leaf 1, ECX: FMA, POPCNT, OSXSAVE, AVX. */
-static const uint32_t AVX_FEATURES = 1u << 12 | 1u << 23 | 1u << 27 | 1u << 28;
+/* Leaf 1, ECX: FMA, POPCNT, OSXSAVE, AVX, F16C. */
+static const uint32_t AVX_FEATURES = 1u << 12 | 1u << 23 | 1u << 27 | 1u << 28 | 1u << 29;
 /* Leaf 7, EBX: BMI1, AVX2, BMI2; and AVX-512 F, DQ, BW, VL. */
 static const uint32_t AVX2_FEATURES = 1u << 3 | 1u << 5 | 1u << 8;
 static const uint32_t AVX512_FEATURES = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;

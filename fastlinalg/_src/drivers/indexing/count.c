@@ -5,7 +5,13 @@
 #include "drivers/indexing/tables.h"
 #include "runtime/scratch.h"
 
-enum { SHORT_RUN = 12, KEPT_RUN = 2048, TILE_ITEMS = 1 << 15, TILES_PER_POLL = 32 };
+enum {
+    SHORT_RUN = 12,
+    KEPT_RUN = 2048,
+    FEW_COUNTS = 512,
+    TILE_ITEMS = 1 << 15,
+    TILES_PER_POLL = 32
+};
 
 /* A tile of the array is a tile of the kept axes combined with one of the summed axes. */
 typedef struct {
@@ -70,17 +76,31 @@ static void divide_axes(count_job *job, fl_nest nest)
                     nest.axes[i]);
 }
 
+/* Sharing out the counts comes first, since each part of a sum needs a copy of them all. */
+static void shrink_kept_tiles(fl_tiling *kept, ptrdiff_t wanted)
+{
+    kept->run_tile = fl_min(kept->run_tile, kept->run.length);
+    kept->rows_tile = fl_min(kept->rows_tile, kept->rows.length);
+    while (fl_tile_count(kept) < wanted && kept->run_tile * kept->rows_tile > FEW_COUNTS) {
+        ptrdiff_t *side = kept->rows_tile > 1 ? &kept->rows_tile : &kept->run_tile;
+        *side = fl_ceil_div(*side, 2);
+    }
+}
+
 fl_status fl_count_nonzero(fl_context *context, const char *array, fl_zero_test test,
                            const fl_nest *axes, ptrdiff_t *counts, ptrdiff_t outputs)
 {
     count_job job = {fl_nonzero_kernels_for(context->isa), array, test, .counts = (char *)counts};
     divide_axes(&job, *axes);
     const bool by_words = job.summed.run.array_stride == test.size && job.summed.run.length >= 64;
-    const double cycles = (double)fl_nest_size(axes) * (test.size / 12.0 + (by_words ? 0 : 1));
+    const double cycles = (double)fl_nest_size(axes) * (test.size / 12.0 + (by_words ? 0.1 : 3));
     const int threads = fl_threads_for(context, cycles);
+    if (threads > 1)
+        shrink_kept_tiles(&job.kept, threads);
     const ptrdiff_t kept_tiles = fl_tile_count(&job.kept),
                     summed_tiles = fl_tile_count(&job.summed);
-    job.parts = threads > 1 ? fl_min(fl_ceil_div(4 * threads, kept_tiles), summed_tiles) : 1;
+    job.parts =
+        kept_tiles < threads ? fl_min(fl_ceil_div(2 * threads, kept_tiles), summed_tiles) : 1;
     job.part_tiles = fl_ceil_div(summed_tiles, job.parts);
     job.part_bytes = fl_round_up(outputs * (ptrdiff_t)sizeof *counts, FL_CACHE_LINE);
 

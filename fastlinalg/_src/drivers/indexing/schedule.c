@@ -7,6 +7,7 @@ enum {
     LOOP_START = 256,        /* the cost of starting a loop, in bytes of traffic */
     SHARE_BYTES = 2048,      /* the least that a thread should get of a slice of the target */
     ITEMS_PER_THREAD = 8,
+    SAMPLE = 64, /* offsets to judge the rest by */
 };
 
 static const double ITEM_CYCLES = 1e6;
@@ -119,6 +120,16 @@ static ptrdiff_t clamp(ptrdiff_t value, ptrdiff_t low, ptrdiff_t high)
     return fl_min(fl_max(value, low), high);
 }
 
+/* How far to go along an axis before coming back for the rest of its lines. Lines that are pages
+ * apart compete for a few sets of the cache, and are each a stream to the prefetcher. */
+static ptrdiff_t crossed_length(fl_axis axis)
+{
+    const ptrdiff_t stride = fl_max(fl_abs(axis.array_stride), fl_abs(axis.dense_stride));
+    return stride >= 4096            ? CROSSED_ITEMS / 4
+           : stride >= FL_CACHE_LINE ? CROSSED_ITEMS
+                                     : 8 * CROSSED_ITEMS;
+}
+
 /* Sizes the tile so that what it returns to is still in the cache. */
 static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_mask)
 {
@@ -130,11 +141,9 @@ static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_m
 
     tiling->run_tile = TILE_BYTES / size;
     if (is_crossed(tiling->run, pattern.axis)) {
-        const bool far_apart = fl_max(traffic(tiling->run.array_stride),
-                                      traffic(tiling->run.dense_stride)) == FL_CACHE_LINE;
         const bool spans_apart = fl_abs(tiling->run.array_stride) >= pattern.span;
         tiling->run_tile = clamp(spans_apart ? cached_spans : CACHE_BYTES, fl_max(line_items, 8),
-                                 far_apart ? CROSSED_ITEMS : 8 * CROSSED_ITEMS);
+                                 fl_max(crossed_length(tiling->run), line_items));
     }
     tiling->run_tile = fl_min(tiling->run_tile, tiling->run.length);
 
@@ -144,60 +153,120 @@ static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_m
         tiling->rows_tile = fl_min(
             tiling->rows_tile, fl_max(cached_spans / tiling->run_tile, crossed ? line_items : 1));
     tiling->rows_tile = clamp(tiling->rows_tile, 1, tiling->rows.length);
-    schedule->batch_length = crossed ? CROSSED_ITEMS : PTRDIFF_MAX;
+    schedule->batch_length =
+        crossed ? fl_min(crossed_length(pattern.axis), CROSSED_ITEMS) : PTRDIFF_MAX;
 }
 
 /* A rough cost of one offset, over the whole slice. */
-static double slice_cycles(const fl_schedule *schedule, offset_pattern pattern)
+static double slice_cycles(const fl_schedule *schedule, offset_pattern pattern, fl_action action)
 {
     const fl_tiling *tiling = &schedule->tiling;
     const double items = (double)tiling->run.length, size = schedule->item_size;
     const double spread = (double)fl_max(pattern.span / pattern.axis.length, schedule->item_size);
-    double run_cycles = 2 + (spread < FL_CACHE_LINE ? spread : FL_CACHE_LINE) / 8;
+    const double item_cycles = action == FL_ADD_REAL && size == 2 ? 8 : 4;
+    double run_cycles = item_cycles + (spread < FL_CACHE_LINE ? spread : FL_CACHE_LINE) / 8;
     if (is_contiguous(tiling->run, schedule->item_size))
-        run_cycles += 4 + items * size / 6;
+        run_cycles += 4 + items * size / (action <= FL_STORE ? 2.5 : 2);
     else if (items > 1)
-        run_cycles += 4 + items * (2 + (double)traffic(tiling->run.array_stride) / 8);
-    return 1 + run_cycles * (double)tiling->rows.length * (double)fl_nest_size(&tiling->outer);
+        run_cycles += 4 + items * (item_cycles + (double)traffic(tiling->run.array_stride) / 8);
+    return 3 + run_cycles * (double)tiling->rows.length * (double)fl_nest_size(&tiling->outer);
 }
 
 /* Shrinks `*tile` towards `wanted` tiles in all, but not so far that threads would share lines. */
-static void split_axis(const fl_tiling *tiling, fl_axis axis, ptrdiff_t *tile, ptrdiff_t wanted)
+static void split_axis(const fl_tiling *tiling, fl_axis axis, fl_action action, ptrdiff_t *tile,
+                       ptrdiff_t wanted)
 {
+    const ptrdiff_t written = fl_abs(action == FL_GATHER ? axis.dense_stride : axis.array_stride);
     const ptrdiff_t others = fl_tile_count(tiling) / fl_ceil_div(axis.length, *tile);
-    const ptrdiff_t most = fl_max(1, fl_abs(axis.array_stride) * axis.length / SHARE_BYTES);
+    const ptrdiff_t most = fl_max(1, written * axis.length / SHARE_BYTES);
     const ptrdiff_t pieces = fl_min(fl_ceil_div(wanted, others), most);
     *tile = fl_ceil_div(axis.length, fl_max(pieces, fl_ceil_div(axis.length, *tile)));
 }
 
-/* Threads split what is written, so that they need no atomics and sums keep their order. */
-static void divide(fl_schedule *schedule, const fl_transfer *transfer, offset_pattern pattern,
-                   int threads)
+/* What a few consecutive offsets suggest about the rest. It steers the speed, never the result. */
+typedef struct {
+    bool repeats; /* whether they keep returning to a few slices */
+    bool jumps;   /* whether neighbours are too far apart to share lines, or to be foreseen */
+} offset_habits;
+
+static offset_habits habits_of(fl_isa isa, const fl_selection *selection)
+{
+    ptrdiff_t offsets[SAMPLE], work[FL_WORK_BYTES(SAMPLE) / sizeof(ptrdiff_t)];
+    if (selection->census || selection->count < SAMPLE ||
+        fl_select(isa, selection, (selection->count - SAMPLE) / 2, SAMPLE, offsets, work) < 0)
+        return (offset_habits){true, false};
+    int repeats = 0, jumps = 0;
+    for (int i = 1; i < SAMPLE; i++) {
+        int first = 0;
+        while (offsets[first] != offsets[i])
+            first++;
+        repeats += first < i;
+        jumps += first == i && fl_abs(offsets[i] - offsets[i - 1]) > 4 * FL_CACHE_LINE;
+    }
+    return (offset_habits){repeats > SAMPLE / 2, jumps > SAMPLE / 2};
+}
+
+static bool stores_one_slice(const fl_transfer *transfer)
+{
+    return transfer->action == FL_STORE && transfer->dense_slices.ndim == 1 &&
+           transfer->dense_slices.strides[0] == 0;
+}
+
+/* For positions that may run in any order. */
+static void divide_positions(fl_schedule *schedule, const fl_transfer *transfer,
+                             offset_pattern pattern, int threads)
 {
     const fl_selection *selection = &transfer->selection;
     fl_tiling *tiling = &schedule->tiling;
     const ptrdiff_t wanted = threads > 1 ? threads * ITEMS_PER_THREAD : 1;
-    const bool any_order = transfer->action == FL_GATHER || selection->census;
-    const bool is_large = pattern.span > 4 * CACHE_BYTES;
+    const ptrdiff_t grain = selection->census ? selection->census->part_length : 1;
+    if (fl_abs(tiling->rows.array_stride) >= pattern.span)
+        split_axis(tiling, tiling->rows, transfer->action, &tiling->rows_tile, wanted);
+    if (fl_positions(selection) / grain < wanted)
+        split_axis(tiling, tiling->run, transfer->action, &tiling->run_tile, threads);
 
-    if (fl_abs(tiling->rows.array_stride) >= pattern.span || !any_order)
-        split_axis(tiling, tiling->rows, &tiling->rows_tile, wanted);
-    if (!any_order || selection->count < wanted)
-        split_axis(tiling, tiling->run, &tiling->run_tile, threads);
-    schedule->tiles = fl_tile_count(tiling);
+    const double for_polls = schedule->cycles / ITEM_CYCLES;
+    const ptrdiff_t items = for_polls < 1e9 ? fl_max(wanted, (ptrdiff_t)for_polls) : 1000000000;
+    const ptrdiff_t parts = fl_ceil_div(items, fl_tile_count(tiling));
+    schedule->part_length = fl_round_up(fl_ceil_div(fl_positions(selection), parts), grain);
+}
 
-    if (any_order) {
-        const double for_polls = schedule->cycles / ITEM_CYCLES;
-        const ptrdiff_t items = for_polls < 1e9 ? fl_max(wanted, (ptrdiff_t)for_polls) : 1000000000;
-        const ptrdiff_t length =
-            fl_ceil_div(fl_positions(selection), fl_ceil_div(items, schedule->tiles));
-        schedule->part_length =
-            fl_round_up(length, selection->census ? selection->census->part_length : 1);
-    } else if (schedule->tiles < threads) {
-        /* Every owner reads all the indices, which only slices or cache misses repay. */
-        if (tiling->run_tile * tiling->rows_tile * schedule->item_size >= FL_CACHE_LINE || is_large)
-            schedule->owners = threads / (int)schedule->tiles;
+static void appoint_owners(fl_schedule *schedule, offset_pattern pattern, int threads)
+{
+    schedule->owners = (int)fl_max(1, threads / fl_tile_count(&schedule->tiling));
+    schedule->granule_bits = 10;
+    while (pattern.span >> schedule->granule_bits > 64 * schedule->owners)
+        schedule->granule_bits++;
+}
+
+/* Threads split what is written, so that they need no atomics and sums keep their order. */
+static void divide(fl_schedule *schedule, const fl_context *context, const fl_transfer *transfer,
+                   offset_pattern pattern, offset_habits habits)
+{
+    const fl_selection *selection = &transfer->selection;
+    const int threads = fl_threads_for(context, schedule->cycles);
+    fl_tiling *tiling = &schedule->tiling;
+    if (transfer->action == FL_GATHER || selection->census) {
+        divide_positions(schedule, transfer, pattern, threads);
+        return;
     }
+    if (threads == 1)
+        return;
+    split_axis(tiling, tiling->rows, transfer->action, &tiling->rows_tile,
+               threads * ITEMS_PER_THREAD);
+    if (fl_tile_count(tiling) >= threads)
+        return;
+
+    if (habits.repeats || selection->count < SAMPLE / 2 * threads)
+        split_axis(tiling, tiling->run, transfer->action, &tiling->run_tile, threads);
+    /* Every owner reads all the indices, which only slices or cache misses repay. */
+    const bool has_slices =
+        tiling->run_tile * tiling->rows_tile * schedule->item_size >= FL_CACHE_LINE;
+    if (stores_one_slice(transfer) && !habits.repeats && !has_slices &&
+        pattern.span > 4 * CACHE_BYTES)
+        divide_positions(schedule, transfer, pattern, threads);
+    else if (has_slices || (!habits.repeats && pattern.span > 8 * CACHE_BYTES))
+        appoint_owners(schedule, pattern, threads);
 }
 
 void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl_schedule *schedule)
@@ -212,16 +281,20 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl
     tiling->run = choose_run(slice, pattern.axis, transfer->action, schedule->item_size);
     tiling->rows = fl_nest_remove(slice, cheapest_axis(slice, transfer->action));
     choose_tile(schedule, pattern, selection->census);
-    schedule->prefetch = pattern.span > CACHE_BYTES;
-    schedule->cycles = (double)selection->count * slice_cycles(schedule, pattern) +
-                       0.25 * (double)fl_positions(selection);
+    schedule->cycles =
+        (double)selection->count * slice_cycles(schedule, pattern, transfer->action) +
+        0.25 * (double)fl_positions(selection);
+
+    const offset_habits habits =
+        schedule->cycles > 1e5 ? habits_of(context->isa, selection) : (offset_habits){true, false};
+    schedule->prefetch = tiling->run.length > 1 ? pattern.span > CACHE_BYTES
+                                                : habits.jumps && pattern.span > 2 * CACHE_BYTES;
 
     schedule->part_length = fl_positions(selection);
     schedule->owners = 1;
     schedule->slice_by_slice = target_overlaps_itself(transfer);
-    if (schedule->slice_by_slice)
-        schedule->tiles = fl_tile_count(tiling);
-    else
-        divide(schedule, transfer, pattern, fl_threads_for(context, schedule->cycles));
+    if (!schedule->slice_by_slice)
+        divide(schedule, context, transfer, pattern, habits);
+    schedule->tiles = fl_tile_count(tiling);
     schedule->parts = fl_ceil_div(fl_positions(selection), schedule->part_length);
 }

@@ -10,8 +10,8 @@ typedef struct {
     int item_size; /* one that has kernels */
     fl_tiling tiling;
     ptrdiff_t tiles, parts, part_length;
-    int owners;
-    ptrdiff_t batch_length; /* the most offsets to a kernel call */
+    int owners, granule_bits; /* an owner has granules of 2^granule_bits bytes */
+    ptrdiff_t batch_length;   /* the most offsets to a kernel call */
     bool prefetch;
     /* Slices of the target overlap, so one thread must finish each before the next. */
     bool slice_by_slice;

@@ -50,6 +50,10 @@ static ptrdiff_t select_by_mask(fl_isa isa, const fl_selection *selection, ptrdi
     uint16_t *steps = (uint16_t *)(coordinates + length);
     const char *flags = fl_view_read(isa, &selection->mask, 1, begin, length, (char *)coordinates);
     const ptrdiff_t found = kernels->find((fl_zero_test){1, UINT64_MAX}, flags, length, steps);
+    if (masked->ndim == 1) {
+        fl_offset_kernels_for(isa)->scale_steps(steps, found, begin, masked->strides[0], offsets);
+        return found;
+    }
     for (int i = masked->ndim - 1; found && i >= 0; i--) {
         const fl_indexed_axis axis = {masked->shape[i], masked->strides[i], sizeof *offsets, true};
         kernels->unravel(steps, found, begin % axis.extent, axis.extent, coordinates);

@@ -29,6 +29,31 @@ static bool lists_dense_offsets(const transfer_job *job)
     return job->schedule.owners > 1 || job->transfer->dense_slices.ndim > 1;
 }
 
+FL_INLINE void keep(ptrdiff_t *offsets, const uint16_t *kept, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 0; i < count; i++)
+        offsets[i] = offsets[kept[i]];
+}
+
+/* Drops the offsets of other owners, and lists the dense offsets of the rest. */
+static void keep_owned(const transfer_job *job, offset_block *block, int owner)
+{
+    const fl_offset_kernels *kernels = fl_offset_kernels_for(job->isa);
+    const fl_view *dense = &job->transfer->dense_slices;
+    uint16_t *kept = block->work;
+    char *flags = (char *)(kept + block->selected + FL_SCAN_SLACK);
+    kernels->mark_owned(block->offsets, block->selected, job->schedule.granule_bits, owner,
+                        job->schedule.owners, flags);
+    block->count = fl_nonzero_kernels_for(job->isa)->find((fl_zero_test){1, UINT64_MAX}, flags,
+                                                          block->selected, kept);
+    keep(block->offsets, kept, block->count);
+    if (dense->ndim > 1)
+        keep(block->dense_offsets, kept, block->count);
+    else
+        kernels->scale_steps(kept, block->count, block->first, dense->strides[0],
+                             block->dense_offsets);
+}
+
 static bool fill_block(const transfer_job *job, offset_block *block, ptrdiff_t length,
                        ptrdiff_t limit, int owner)
 {
@@ -37,11 +62,10 @@ static bool fill_block(const transfer_job *job, offset_block *block, ptrdiff_t l
                                                block->offsets, block->work);
     if (block->selected < 0 || block->first + block->selected > limit)
         return false;
-    if (lists_dense_offsets(job))
+    if (transfer->dense_slices.ndim > 1)
         fl_view_offsets(&transfer->dense_slices, block->first, block->count, block->dense_offsets);
     if (job->schedule.owners > 1)
-        block->count = fl_offset_kernels_for(job->isa)->keep_owned(
-            block->offsets, block->dense_offsets, block->count, owner, job->schedule.owners);
+        keep_owned(job, block, owner);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/indexing/kernels.h"
+#include "simd/halves.h"
 
 /* Unaligned access by type: load_u8, store_u8, and so on. */
 #define DEFINE_ACCESS(name, type)                                                                  \
@@ -23,50 +24,6 @@ DEFINE_ACCESS(u32, uint32_t)
 DEFINE_ACCESS(u64, uint64_t)
 DEFINE_ACCESS(f32, float)
 DEFINE_ACCESS(f64, double)
-
-FL_INLINE float float_from_bits(uint32_t bits) { return load_f32(&bits); }
-FL_INLINE uint32_t bits_of_float(float value) { return load_u32(&value); }
-
-/* A conditional on floats would be a branch, since their operations may trap. */
-FL_INLINE uint32_t choose(bool condition, uint32_t a, uint32_t b)
-{
-    return b ^ ((a ^ b) & (0 - (uint32_t)condition));
-}
-
-enum {
-    HALF_SHIFT = 23 - 10,           /* between the two fractions */
-    HALF_REBIAS = (127 - 15) << 23, /* between the two exponents */
-    HALF_INFINITY = 0x7c00,
-    HALF_MIN_NORMAL = 0x0400,
-    HALF_SIGN = 0x8000,
-};
-
-FL_INLINE float half_to_float(uint16_t half)
-{
-    const int32_t magnitude = half & ~HALF_SIGN;
-    const uint32_t normal = ((uint32_t)magnitude << HALF_SHIFT) + HALF_REBIAS +
-                            choose(magnitude >= HALF_INFINITY, HALF_REBIAS, 0);
-    const uint32_t subnormal = bits_of_float((float)magnitude * 0x1p-24f);
-    return float_from_bits(choose(magnitude < HALF_MIN_NORMAL, subnormal, normal) |
-                           (uint32_t)(half & HALF_SIGN) << 16);
-}
-
-/* Rounds the sum of two halves to the nearest half, ties to even. */
-FL_INLINE uint16_t sum_to_half(float sum)
-{
-    const uint32_t bits = bits_of_float(sum);
-    const int32_t magnitude = (int32_t)(bits & INT32_MAX);
-    const int32_t odd = magnitude >> HALF_SHIFT & 1;
-    const int32_t rounded =
-        (magnitude - HALF_REBIAS + (1 << (HALF_SHIFT - 1)) - 1 + odd) >> HALF_SHIFT;
-    /* The last place of 0.5 is worth 2^-24, as that of a subnormal half is. */
-    const uint32_t subnormal = bits_of_float(float_from_bits((uint32_t)magnitude) + 0.5f);
-    const uint32_t nan = (uint32_t)magnitude >> HALF_SHIFT & ~(uint32_t)HALF_SIGN;
-    uint32_t half = (uint32_t)(rounded < HALF_INFINITY ? rounded : HALF_INFINITY);
-    half = choose(rounded < HALF_MIN_NORMAL, subnormal, half);
-    half = choose(magnitude > 0x7f800000, nan, half);
-    return (uint16_t)(half | (bits >> 16 & HALF_SIGN));
-}
 
 FL_INLINE void add_integer(char *to, const char *from, int size)
 {
@@ -87,7 +44,7 @@ FL_INLINE void add_time(char *to, const char *from)
 FL_INLINE void add_real(char *to, const char *from, int size)
 {
     if (size == 2)
-        store_u16(to, sum_to_half(half_to_float(load_u16(to)) + half_to_float(load_u16(from))));
+        store_u16(to, add_half(load_u16(to), load_u16(from)));
     else if (size == 4)
         store_f32(to, load_f32(to) + load_f32(from));
     else

@@ -76,9 +76,12 @@ typedef struct {
      * indices were in range, having read each of them once. */
     bool (*offsets)(const fl_indexed_axis *axis, const char *indices, ptrdiff_t count, bool first,
                     ptrdiff_t *offsets);
-    /* Keeps, in order, the pairs whose offset belongs to `owner`, and returns how many they are. */
-    ptrdiff_t (*keep_owned)(ptrdiff_t *offsets, ptrdiff_t *dense_offsets, ptrdiff_t count,
-                            int owner, int owners);
+    /* The offsets of start + steps along one axis. */
+    void (*scale_steps)(const uint16_t *steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t stride,
+                        ptrdiff_t *offsets);
+    /* Sets a byte for each offset: whether it belongs to `owner`. */
+    void (*mark_owned)(const ptrdiff_t *offsets, ptrdiff_t count, int granule_bits, int owner,
+                       int owners, char *flags);
 } fl_offset_kernels;
 
 /* Finding nonzeros. */

@@ -3,7 +3,7 @@ foreach suffix, args : isa_variants
   indexing_kernels += static_library(
     f'indexing_@suffix@',
     files('nonzero.c', 'offsets.c', 'transfer.c'),
-    c_args: args,
+    c_args: args + (suffix == 'baseline' or is_msvc ? [] : ['-mf16c']),
     kwargs: library_defaults,
   )
 endforeach

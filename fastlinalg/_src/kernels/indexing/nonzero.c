@@ -44,15 +44,43 @@ FL_INLINE uint64_t test_word(const char *items, int size, uint64_t significant)
            merge_pairs(test_lanes(items + 8 * WORD_ITEMS, 8, significant)) << 32;
 }
 
+/* Counts whole words of items that lie `stride` bytes apart, as if the gaps were insignificant
+ * bytes of wider items. */
+FL_INLINE ptrdiff_t count_spaced(int size, int stride, uint64_t significant, const char *items,
+                                 ptrdiff_t length)
+{
+    unsigned char bytes[8];
+    store_u64(bytes, significant);
+    for (int i = 0; i < 8; i++)
+        bytes[i] = i % stride < size ? bytes[i] : 0;
+    significant = load_u64(bytes);
+    ptrdiff_t total = 0;
+    for (ptrdiff_t i = 0; i < length; i += WORD_ITEMS)
+        total += count_bits(test_lanes(items + i * stride, stride, significant));
+    return total;
+}
+
 FL_INLINE ptrdiff_t count_run(int size, uint64_t significant, const char *items, fl_axis run)
 {
     ptrdiff_t total = 0, i = 0;
     if (run.array_stride == size) {
         for (; i + WORD_ITEMS <= run.length; i += WORD_ITEMS)
             total += count_bits(test_word(items + i * size, size, significant));
+        if (i > 0 && i < run.length) {
+            const char *last_word = items + (run.length - WORD_ITEMS) * size;
+            const int counted = (int)(i + WORD_ITEMS - run.length);
+            return total + count_bits(test_word(last_word, size, significant) >> counted);
+        }
         for (; i < run.length; i++)
             total += is_nonzero(items + i * size, size, significant);
+    } else if (size <= 4 && run.array_stride == 2 * size) {
+        /* No gap follows the last item. */
+        i = (run.length - 1) / WORD_ITEMS * WORD_ITEMS;
+        total = count_spaced(size, 2 * size, significant, items, i);
     }
+    for (; i + 4 <= run.length; i += 4)
+        FL_UNROLL for (int k = 0; k < 4; k++)
+            total += is_nonzero(items + (i + k) * run.array_stride, size, significant);
     for (; i < run.length; i++)
         total += is_nonzero(items + i * run.array_stride, size, significant);
     return total;

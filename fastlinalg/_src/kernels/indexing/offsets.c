@@ -95,23 +95,28 @@ static bool offsets_along(const fl_indexed_axis *axis, const char *indices, ptrd
                  : convert(ADD, axis, indices, count, offsets);
 }
 
-/* Owners get whole kilobytes, so that they seldom share a cache line, and get them by a hash, so
+/* Owners get whole granules, so that they seldom share a cache line, and get them by a hash, so
  * that clustered or evenly spaced indices are still shared out evenly. */
-static ptrdiff_t keep_owned(ptrdiff_t *offsets, ptrdiff_t *dense_offsets, ptrdiff_t count,
-                            int owner, int owners)
+static void mark_owned(const ptrdiff_t *restrict offsets, ptrdiff_t count, int granule_bits,
+                       int owner, int owners, char *restrict flags)
 {
     const uint32_t golden_ratio = 0x9e3779b9, share = UINT32_MAX / (uint32_t)owners;
     const uint32_t first = (uint32_t)owner * share;
     const uint32_t width = owner == owners - 1 ? UINT32_MAX - first : share - 1;
-    ptrdiff_t kept = 0;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const ptrdiff_t offset = offsets[i];
-        offsets[kept] = offset;
-        dense_offsets[kept] = dense_offsets[i];
-        kept += (uint32_t)((uint64_t)offset >> 10) * golden_ratio - first <= width;
-    }
-    return kept;
+    for (ptrdiff_t i = 0; i < count; i++)
+        flags[i] = (uint32_t)((uint64_t)offsets[i] >> granule_bits) * golden_ratio - first <= width;
 }
 
-const fl_offset_kernels FL_VARIANT(fl_offset_kernels) = {widen, fold, in_range, offsets_along,
-                                                         keep_owned};
+static void scale_steps(const uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start,
+                        ptrdiff_t stride, ptrdiff_t *restrict offsets)
+{
+    if (stride >= 0 && stride <= UINT16_MAX)
+        for (ptrdiff_t i = 0; i < count; i++)
+            offsets[i] = start * stride + steps[i] * (uint32_t)stride;
+    else
+        for (ptrdiff_t i = 0; i < count; i++)
+            offsets[i] = (start + steps[i]) * stride;
+}
+
+const fl_offset_kernels FL_VARIANT(fl_offset_kernels) = {widen,         fold,        in_range,
+                                                         offsets_along, scale_steps, mark_owned};

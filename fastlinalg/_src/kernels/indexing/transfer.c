@@ -4,22 +4,56 @@
 
 /* How to go along a run. A positive value is a width: the run is a copy of one to two times as
  * many contiguous bytes, done as two moves that overlap. */
-enum { ONE_ITEM = 0, STRIDED = -1, CONTIGUOUS = -2, REPEATED = -3, CHUNKS = -4, LONG_COPY = -5 };
+enum { ONE_ITEM = 0, STRIDED = -1, CONTIGUOUS = -2, REPEATED = -3, CHUNKS = -4 };
 
-enum { LONG_COPY_BYTES = 2048, RUNS_AHEAD = 8, ITEMS_AHEAD = 32, PREFETCHED_BYTES = 512 };
+enum { ALIGNED_BYTES = 1024, RUNS_AHEAD = 8, ITEMS_AHEAD = 32, PREFETCHED_BYTES = 512 };
+
+FL_INLINE void copy_fixed(char *restrict to, const char *restrict from, int width)
+{
+    if (width < CHUNK_BYTES)
+        memcpy(to, from, (size_t)width);
+    FL_UNROLL for (int done = 0; done + CHUNK_BYTES <= width; done += CHUNK_BYTES)
+        chunk_store(to + done, chunk_load(from + done));
+}
 
 FL_INLINE void copy_ends(char *restrict to, const char *restrict from, ptrdiff_t bytes, int width)
 {
-    memcpy(to, from, (size_t)width);
-    memcpy(to + bytes - width, from + bytes - width, (size_t)width);
+    copy_fixed(to, from, width);
+    copy_fixed(to + bytes - width, from + bytes - width, width);
 }
 
+FL_INLINE ptrdiff_t bytes_to_boundary(const char *address)
+{
+    return (ptrdiff_t)((0 - (uintptr_t)address) % CHUNK_BYTES);
+}
+
+/* All stores but the first and the last are aligned. */
 FL_INLINE void copy_chunks(char *restrict to, const char *restrict from, ptrdiff_t bytes)
 {
     const ptrdiff_t last = bytes - CHUNK_BYTES;
-    for (ptrdiff_t done = 0; done < last; done += CHUNK_BYTES)
+    chunk_store(to, chunk_load(from));
+    for (ptrdiff_t done = 1 + bytes_to_boundary(to + 1); done < last; done += CHUNK_BYTES)
         chunk_store(to + done, chunk_load(from + done));
     chunk_store(to + last, chunk_load(from + last));
+}
+
+/* Between contiguous items, or from one item if `from_stride` is 0. */
+FL_INLINE void apply_along(fl_action action, int size, char *restrict to, const char *restrict from,
+                           ptrdiff_t from_stride, ptrdiff_t length, double scale)
+{
+    ptrdiff_t i = 0;
+    if (action == FL_ADD_REAL && size == 2) {
+        char repeated[2 * HALF_LANES];
+        for (int k = 0; k < HALF_LANES; k++)
+            memcpy(repeated + 2 * k, from, 2);
+        for (; i + HALF_LANES <= length; i += HALF_LANES)
+            add_halves(to + i * size, from_stride ? from + i * size : repeated);
+    } else if (length * size >= ALIGNED_BYTES) {
+        for (const ptrdiff_t head = bytes_to_boundary(to) / size; i < head; i++)
+            apply_to_item(action, size, to + i * size, from + i * from_stride, scale);
+    }
+    for (; i < length; i++)
+        apply_to_item(action, size, to + i * size, from + i * from_stride, scale);
 }
 
 FL_INLINE void apply_to_run(fl_action action, int size, int way, char *array, char *dense,
@@ -35,14 +69,10 @@ FL_INLINE void apply_to_run(fl_action action, int size, int way, char *array, ch
 
     switch (way) {
     case ONE_ITEM: apply_to_item(action, size, to, from, scale); break;
-    case CONTIGUOUS:
-        for (; i < run.length; i++)
-            apply_to_item(action, size, to + i * size, from + i * size, scale);
-        break;
+    case CONTIGUOUS: apply_along(action, size, to, from, size, run.length, scale); break;
     case REPEATED:
         memcpy(item, from, (size_t)size);
-        for (; i < run.length; i++)
-            apply_to_item(action, size, to + i * size, item, scale);
+        apply_along(action, size, to, item, 0, run.length, scale);
         break;
     case STRIDED:
         for (; i + 4 <= run.length; i += 4)
@@ -52,7 +82,6 @@ FL_INLINE void apply_to_run(fl_action action, int size, int way, char *array, ch
             apply_to_item(action, size, to + i * to_stride, from + i * from_stride, scale);
         break;
     case CHUNKS: copy_chunks(to, from, run.length); break;
-    case LONG_COPY: memcpy(to, from, (size_t)run.length); break;
     default: copy_ends(to, from, run.length, way);
     }
 }
@@ -68,7 +97,7 @@ FL_INLINE void prefetch_run(const char *start, ptrdiff_t bytes)
 FL_INLINE void apply_to_runs(fl_action action, int size, int way, fl_batch b)
 {
     const ptrdiff_t prefetched =
-        way == STRIDED || way == ONE_ITEM ? 1 : fl_min(b.run.length * size, PREFETCHED_BYTES);
+        way == STRIDED ? 1 : fl_min(b.run.length * size, PREFETCHED_BYTES);
     const ptrdiff_t prefetch_until = b.prefetch ? b.count - RUNS_AHEAD : 0;
     for (ptrdiff_t row = 0; row < b.rows.length; row++) {
         char *array = b.array + row * b.rows.array_stride;
@@ -86,29 +115,50 @@ FL_INLINE void apply_to_runs(fl_action action, int size, int way, fl_batch b)
     }
 }
 
+/* Where the dense array has the items of successive offsets. */
+typedef enum { ADJACENT, EVENLY_SPACED, ALL_THE_SAME, LISTED } dense_layout;
+
+FL_INLINE char *dense_item(dense_layout layout, int size, char *dense, const fl_batch *b,
+                           ptrdiff_t i)
+{
+    switch (layout) {
+    case ADJACENT: return dense + i * size;
+    case EVENLY_SPACED: return dense + i * b->dense_step;
+    case ALL_THE_SAME: return dense;
+    default: return dense + b->dense_offsets[i];
+    }
+}
+
 /* Across the indices, for runs of one item. */
-FL_INLINE void apply_to_items(fl_action action, int size, ptrdiff_t dense_step, fl_batch b)
+FL_INLINE void apply_to_items(fl_action action, int size, dense_layout layout, fl_batch b)
 {
     enum { GROUP = 8 };
     for (ptrdiff_t row = 0; row < b.rows.length; row++) {
         char *array = b.array + row * b.rows.array_stride;
         char *dense = b.dense + row * b.rows.dense_stride;
+        char item[FL_MAX_ITEM_SIZE];
+        if (layout == ALL_THE_SAME)
+            dense = memcpy(item, dense, (size_t)size);
         ptrdiff_t i = 0;
+        for (; b.prefetch && i + ITEMS_AHEAD < b.count; i++) {
+            FL_PREFETCH(array + b.offsets[i + ITEMS_AHEAD]);
+            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i], dense_item(layout, size, dense, &b, i), b.run, b.scale);
+        }
         for (; i + GROUP <= b.count; i += GROUP)
-            FL_UNROLL for (int k = 0; k < GROUP; k++, dense += dense_step)
-                apply_to_run(action, size, ONE_ITEM, array + b.offsets[i + k], dense, b.run, b.scale);
-        for (; i < b.count; i++, dense += dense_step)
-            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i], dense, b.run, b.scale);
+            FL_UNROLL for (int k = 0; k < GROUP; k++)
+                apply_to_run(action, size, ONE_ITEM, array + b.offsets[i + k], dense_item(layout, size, dense, &b, i + k), b.run, b.scale);
+        for (; i < b.count; i++)
+            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i], dense_item(layout, size, dense, &b, i), b.run, b.scale);
     }
 }
 
 FL_INLINE void copy_runs(fl_action action, fl_batch b, ptrdiff_t bytes)
 {
     b.run.length = bytes;
-    if (bytes >= LONG_COPY_BYTES)
-        apply_to_runs(action, 1, LONG_COPY, b);
-    else if (bytes > 64)
+    if (bytes > 128)
         apply_to_runs(action, 1, CHUNKS, b);
+    else if (bytes > 64)
+        apply_to_runs(action, 1, 64, b);
     else if (bytes > 32)
         apply_to_runs(action, 1, 32, b);
     else if (bytes > 16)
@@ -131,11 +181,13 @@ FL_INLINE void apply_to_batch(fl_action action, int size, const fl_batch *b)
     const ptrdiff_t from_stride = gathers ? b->run.array_stride : b->run.dense_stride;
     if (b->run.length == 1) {
         if (b->dense_offsets)
-            apply_to_runs(action, size, ONE_ITEM, *b);
+            apply_to_items(action, size, LISTED, *b);
         else if (b->dense_step == size)
-            apply_to_items(action, size, size, *b);
+            apply_to_items(action, size, ADJACENT, *b);
+        else if (b->dense_step == 0 && !gathers)
+            apply_to_items(action, size, ALL_THE_SAME, *b);
         else
-            apply_to_items(action, size, b->dense_step, *b);
+            apply_to_items(action, size, EVENLY_SPACED, *b);
     } else if (to_stride != size || (from_stride != size && from_stride != 0))
         apply_to_runs(action, size, STRIDED, *b);
     else if (from_stride == 0)
