@@ -11,9 +11,9 @@ ARGS ?=
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-C_SOURCES := $(shell find fastlinalg tests -name '*.[ch]')
+C_SOURCES := $(shell find fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
 
-.PHONY: demo test bench lint format doc install clean
+.PHONY: demo test test-gpu bench lint format doc install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install $(VENV)/.group-demo
@@ -21,6 +21,10 @@ demo: install $(VENV)/.group-demo
 
 test: install $(VENV)/.group-test
 	"$(BIN)/pytest" $(ARGS)
+
+# The GPU tests, on the CPU stand-in. With a GPU and PyCUDA, `make test` runs them on the GPU.
+test-gpu: install $(VENV)/.group-test
+	tests/cuda_on_cpu/run "$(BIN)/pytest" tests/cuda_on_cpu $(ARGS)
 
 bench: install
 	@"$(BIN)/python" -m benchmarks $(ARGS)
