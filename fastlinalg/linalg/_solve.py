@@ -114,8 +114,8 @@ def solve(
         dtype = _arguments.FLOAT64
     if transposed and dtype.kind == "c":
         raise NotImplementedError(
-            "Like scipy.linalg.solve, this solves with transposed=True only for real input; "
-            "pass a.mT or a.mT.conj()"
+            "transposed=True needs real input, which is all that scipy.linalg.solve can currently "
+            "transpose; pass a.mT or a.mT.conj()"
         )
     shape = None
     if a.size == 1 and b.shape[-2:][:1] != (1,):  # SciPy lets one number divide any b

@@ -34,6 +34,9 @@ enum {
     LAPACK_CHUNK_COLUMNS = 512,
     /* Rows a multiple of this apart would compete for a few sets of the cache. */
     CONFLICT_BYTES = 256,
+    LANES_CONFLICT_BYTES = 1 << 10,
+    /* A larger group, fetched ahead, would push the present one out of the cache. */
+    LOOKAHEAD_BYTES = 512 << 10,
 };
 
 int fl_lanes(const fl_context *context, fl_type type)
@@ -59,7 +62,12 @@ static bool lies_by_rows(const fl_stack *a)
 static fl_block dense(const fl_plan *plan, ptrdiff_t rows, ptrdiff_t cols, bool by_rows)
 {
     const ptrdiff_t step = element_reals(plan);
-    return (fl_block){NULL, rows, cols, by_rows ? cols * step : step, by_rows ? step : rows * step};
+    ptrdiff_t length = by_rows ? cols : rows;
+    if (plan->systems->regime == FL_LANES &&
+        length * element_bytes(plan) % LANES_CONFLICT_BYTES == 0)
+        length++;
+    return (fl_block){NULL, rows, cols, by_rows ? length * step : step,
+                      by_rows ? step : length * step};
 }
 
 static fl_block padded(const fl_plan *plan, ptrdiff_t rows, ptrdiff_t cols)
@@ -117,6 +125,17 @@ static fl_block chunk_layout(const fl_plan *plan)
     return cols <= FEW_COLUMNS ? dense(plan, n, cols, false) : padded(plan, n, cols);
 }
 
+/* The bytes per step of a factorization that fetch one group of `stack`, or 0 if that is unwise. */
+static ptrdiff_t lookahead_share(const fl_plan *plan, const fl_stack *stack)
+{
+    const fl_stack *a = plan->systems->a;
+    if (!stack || stack->axes > 1 || stack->strides[0] <= 0 ||
+        stack->strides[0] > 2 * stack->rows * stack->cols * stack->item_size)
+        return 0;
+    const ptrdiff_t bytes = stack->strides[0] * plan->engine->lanes;
+    return bytes > LOOKAHEAD_BYTES ? 0 : bytes / fl_min(a->rows, a->cols);
+}
+
 static void estimate_costs(fl_plan *plan)
 {
     const fl_systems *s = plan->systems;
@@ -149,6 +168,8 @@ void fl_make_plan(const fl_context *context, const fl_systems *s, fl_plan *plan)
         plan->chunks = fl_ceil_div(s->x->cols, plan->chunk.cols);
     }
     estimate_costs(plan);
+    plan->input_share = lookahead_share(plan, s->a);
+    plan->output_share = lookahead_share(plan, s->x ? s->x : s->factor);
 
     const bool lives_elsewhere = s->factored ? plan->reads_in_place : s->regime == FL_LAPACK;
     const bool has_panel = !s->factored && s->method == FL_LU && s->regime == FL_BLOCKED;

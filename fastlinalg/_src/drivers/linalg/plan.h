@@ -15,7 +15,8 @@ typedef struct {
     struct {
         size_t factor, pivots, panel, probe, column, chunk;
     } offset;
-    size_t scratch_bytes; /* the chunk comes last */
+    ptrdiff_t input_share, output_share; /* of a lookahead */
+    size_t scratch_bytes;                /* the chunk comes last */
     double factor_cycles, chunk_cycles;
 } fl_plan;
 

@@ -10,8 +10,16 @@ typedef struct {
 
 static void select_group(const fl_factors *f, const fl_stack *stack, fl_group *group)
 {
-    for (int lane = 0; lane < f->plan->engine->lanes; lane++)
-        group->data[lane] = fl_matrix(stack, f->first + fl_min(lane, f->count - 1));
+    const int lanes = f->plan->engine->lanes;
+    if (stack->axes == 1 && f->count == lanes) {
+        const ptrdiff_t stride = stack->strides[0];
+        char *first = stack->data + f->first * stride;
+        for (int lane = 0; lane < lanes; lane++)
+            group->data[lane] = first + lane * stride;
+    } else {
+        for (int lane = 0; lane < lanes; lane++)
+            group->data[lane] = fl_matrix(stack, f->first + fl_min(lane, f->count - 1));
+    }
     group->rows = stack->rows;
     group->cols = stack->cols;
     group->row_stride = stack->row_stride;
@@ -76,6 +84,18 @@ static void copy_pivots(const fl_factors *f)
     }
 }
 
+/* The next group's matrices and this one's results, while they are whole groups. */
+static fl_lookahead lookahead(const fl_factors *f)
+{
+    const fl_plan *plan = f->plan;
+    const fl_systems *s = plan->systems;
+    const ptrdiff_t next = f->first + f->count;
+    if (next + f->count > s->a->count)
+        return (fl_lookahead){{NULL}, {0}};
+    const char *output = plan->output_share ? fl_matrix(s->x ? s->x : s->factor, f->first) : NULL;
+    return (fl_lookahead){{fl_matrix(s->a, next), output}, {plan->input_share, plan->output_share}};
+}
+
 /* Returns a bit for each lane that may have a failed pivot. */
 static unsigned factorize(const fl_factors *f)
 {
@@ -86,8 +106,9 @@ static unsigned factorize(const fl_factors *f)
     if (s->regime == FL_LAPACK)
         return s->method == FL_LU ? fl_lapack_lu(s->lapack, &f->factor, f->pivots)
                                   : fl_lapack_cholesky(s->lapack, &f->factor);
-    return s->method == FL_LU ? engine->lu(&f->factor, f->pivots, f->panel)
-                              : engine->cholesky(&f->factor);
+    const fl_lookahead ahead = lookahead(f);
+    return s->method == FL_LU ? engine->lu(&f->factor, f->pivots, f->panel, &ahead)
+                              : engine->cholesky(&f->factor, &ahead);
 }
 
 static int32_t first_failed_pivot(const fl_factors *f, int lane)

@@ -40,13 +40,15 @@ FL_INLINE bool finish_rows(const fl_block *a, ptrdiff_t first, int rows)
     return positive;
 }
 
-static unsigned cholesky(const fl_block *block)
+static unsigned cholesky(const fl_block *block, const fl_lookahead *ahead)
 {
     const fl_block copy = *block, *a = &copy;
     const fl_triangle adjoint = {fl_transposed(copy), .lower = true, .conjugate = true};
     for (ptrdiff_t first = 0, rows; first < a->rows; first += rows) {
         rows = a->rows - first >= TILE_ROWS ? TILE_ROWS : 1;
-        update_rows(&adjoint, block, first, first + rows, first - first % VEC_LANES, a->cols, first);
+        for (ptrdiff_t k = first; k < first + rows; k++)
+fl_look_ahead(ahead, k);
+update_rows(&adjoint, block, first, first + rows, first - first % VEC_LANES, a->cols, first);
         if (!(rows == 1 ? finish_rows(a, first, 1) : finish_rows(a, first, TILE_ROWS)))
             return 1;
     }

@@ -110,7 +110,7 @@ FL_INLINE void eliminate(const panel *p, size_t k, divisor d)
     }
 }
 
-static unsigned lu(const fl_block *block, int32_t *pivots, void *scratch)
+static unsigned lu(const fl_block *block, int32_t *pivots, void *scratch, const fl_lookahead *ahead)
 {
     const fl_block copy = *block, *a = &copy;
     const fl_triangle l = {copy, .lower = true, .unit_diagonal = true};
@@ -124,7 +124,8 @@ static unsigned lu(const fl_block *block, int32_t *pivots, void *scratch)
 
         copy_panel(a, corner, &p, true);
         for (ptrdiff_t k = 0; k < steps; k++) {
-            const size_t row = find_pivot(&p, (size_t)k);
+            fl_look_ahead(ahead, corner + k);
+const size_t row = find_pivot(&p, (size_t)k);
             const num pivot = panel_splat(&p, row, k);
             pivots[corner + k] = (int32_t)(corner + (ptrdiff_t)row);
             swap_in_panel(&p, (size_t)k, row);

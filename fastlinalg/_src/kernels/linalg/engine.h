@@ -31,6 +31,20 @@ typedef struct {
     bool lower, unit_diagonal, conjugate;
 } fl_triangle;
 
+/* Runs of memory that will be needed soon. A factorization fetches `share` bytes of each at every
+ * step, so that waiting for memory overlaps with its arithmetic. */
+typedef struct {
+    const char *start[2];
+    ptrdiff_t share[2];
+} fl_lookahead;
+
+FL_INLINE void fl_look_ahead(const fl_lookahead *ahead, ptrdiff_t step)
+{
+    FL_UNROLL for (int run = 0; run < 2; run++)
+        for (ptrdiff_t at = 0; at < ahead->share[run]; at += FL_CACHE_LINE)
+            FL_PREFETCH(ahead->start[run] + step * ahead->share[run] + at);
+}
+
 typedef struct {
     int lanes;
     /* A block that is written to along its rows needs them padded to a multiple of this. */
@@ -48,9 +62,9 @@ typedef struct {
      *
      * LU needs a block stored by rows, and in the blocked engine a panel of FL_MAX_PANEL padded
      * columns. Row k of a lane is swapped with row pivots[k * lanes + lane]. */
-    unsigned (*lu)(const fl_block *a, int32_t *pivots, void *panel);
+    unsigned (*lu)(const fl_block *a, int32_t *pivots, void *panel, const fl_lookahead *ahead);
     /* A = U^H U from the upper triangle, with zeros below. The blocked engine needs rows. */
-    unsigned (*cholesky)(const fl_block *a);
+    unsigned (*cholesky)(const fl_block *a, const fl_lookahead *ahead);
 
     void (*swap_rows)(const fl_block *x, const int32_t *pivots, bool backwards);
     /* X = T^-1 X. `x_is_lower` lets a lower T skip the zeros above the diagonal of X. */

@@ -4,91 +4,115 @@
 
 #include "kernels/linalg/number.h"
 
-/* Swaps row k with the row that `choice` names in each lane, by visiting every row below it. */
-FL_INLINE void swap_by_rows(const fl_block *a, ptrdiff_t k, vec choice)
+enum { STRIP = (VEC_REGISTERS == 32 ? 8 : 4) / PARTS };
+
+/* What one step of elimination knows about its pivots. */
+typedef struct {
+    ptrdiff_t k;
+    vec rows; /* each lane's pivot row */
+} pivoting;
+
+/* In `width` columns from j on, swaps row k with each lane's pivot row, and if asked subtracts its
+ * multiples from the rows below. Every row is visited, since any lane may have chosen it. */
+FL_INLINE void swap_strip(const fl_block *a, pivoting p, ptrdiff_t j, int width, bool eliminate)
 {
+    num top[STRIP], pivot[STRIP];
+    FL_UNROLL for (int c = 0; c < width; c++)
+        top[c] = pivot[c] = num_read(element(a, p.k, j + c));
+    const vec one = vec_splat(1), first = vec_splat((real)(p.k + 1));
+    vec row = first;
+    for (ptrdiff_t i = p.k + 1; i < a->rows; i++, row = vec_add(row, one)) {
+        const mask chosen = vec_eq(row, p.rows);
+        FL_UNROLL for (int c = 0; c < width; c++) {
+            const num other = num_read(element(a, i, j + c));
+            pivot[c] = num_select(chosen, other, pivot[c]);
+            if (!eliminate)
+                num_write(element(a, i, j + c), num_select(chosen, top[c], other));
+        }
+    }
+    FL_UNROLL for (int c = 0; c < width; c++)
+        num_write(element(a, p.k, j + c), pivot[c]);
+
+    row = first;
+    for (ptrdiff_t i = p.k + 1; eliminate && i < a->rows; i++, row = vec_add(row, one)) {
+        const mask chosen = vec_eq(row, p.rows);
+        const num factor = num_read(element(a, i, p.k));
+        FL_UNROLL for (int c = 0; c < width; c++) {
+            const num swapped = num_select(chosen, top[c], num_read(element(a, i, j + c)));
+            num_write(element(a, i, j + c), num_negmuladd(factor, pivot[c], swapped));
+        }
+    }
+}
+
+FL_INLINE void swap_columns(const fl_block *a, pivoting p, ptrdiff_t j, ptrdiff_t end,
+                            bool eliminate)
+{
+    for (; j + STRIP <= end; j += STRIP)
+        swap_strip(a, p, j, STRIP, eliminate);
+    FL_UNROLL for (int width = 1; width < STRIP; width++)
+        if (end - j == width)
+            swap_strip(a, p, j, width, eliminate);
+}
+
+/* Chooses the pivots of column k, and turns the rest of it into multipliers. */
+FL_INLINE pivoting choose_pivots(const fl_block *a, ptrdiff_t k, unsigned *singular)
+{
+    const num top = num_read(element(a, k, k));
+    const vec one = vec_splat(1), first = vec_splat((real)k);
+    num pivot = top;
+    vec largest = num_abs1(top), row = first, choice = first;
     for (ptrdiff_t i = k + 1; i < a->rows; i++) {
-        const mask chosen = vec_eq(choice, vec_splat((real)i));
-        for (ptrdiff_t j = 0; j < a->cols; j++) {
-            const num top = num_read(element(a, k, j)), other = num_read(element(a, i, j));
-            num_write(element(a, k, j), num_select(chosen, other, top));
-            num_write(element(a, i, j), num_select(chosen, top, other));
-        }
+        const num candidate = num_read(element(a, i, k));
+        const mask larger = vec_lt(largest, num_abs1(candidate));
+        row = vec_add(row, one);
+        choice = vec_select(larger, row, choice);
+        pivot = num_select(larger, candidate, pivot);
+        largest = vec_select(larger, num_abs1(candidate), largest);
     }
+    num_write(element(a, k, k), pivot);
+
+    /* A zero pivot has only zeros below it, which are their own multipliers. */
+    const mask zero = vec_eq(largest, vec_zero());
+    const divisor d = num_divisor(num_select(zero, num_one(), pivot));
+    *singular |= mask_bits(zero);
+    row = first;
+    for (ptrdiff_t i = k + 1; i < a->rows; i++) {
+        row = vec_add(row, one);
+        const num swapped = num_select(vec_eq(row, choice), top, num_read(element(a, i, k)));
+        num_write(element(a, i, k), num_divide(swapped, d));
+    }
+    return (pivoting){k, choice};
 }
 
-/* The same by visiting the row of each lane. Lanes that share a row write the same values. */
-FL_INLINE void swap_by_lanes(const fl_block *a, ptrdiff_t k, vec choice, const int32_t rows[])
+FL_INLINE unsigned lu_of_shape(real *data, ptrdiff_t m, ptrdiff_t n, ptrdiff_t row_step, int32_t *pivots,
+                               const fl_lookahead *ahead)
 {
-    mask chosen[VEC_LANES];
-    real *row[VEC_LANES];
-    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++) {
-        chosen[lane] = vec_eq(choice, vec_splat((real)rows[lane]));
-        row[lane] = element(a, rows[lane], 0);
-    }
-    real *top_row = element(a, k, 0);
-    for (ptrdiff_t j = 0; j < a->cols * NUM_REALS; j += VEC_LANES) {
-        const vec top = vec_load(top_row + j);
-        vec other[VEC_LANES];
-        FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
-            other[lane] = vec_load(row[lane] + j);
-        vec pivot = other[0];
-        FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++) {
-            pivot = vec_select(chosen[lane], other[lane], pivot);
-            vec_store(row[lane] + j, vec_select(chosen[lane], top, other[lane]));
-        }
-        vec_store(top_row + j, pivot);
-    }
-}
-
-FL_INLINE unsigned lu_of_shape(real *data, ptrdiff_t m, ptrdiff_t n, int32_t *pivots)
-{
-    const fl_block block = {data, m, n, n * NUM_REALS, NUM_REALS}, *a = &block;
+    const fl_block block = {data, m, n, row_step, NUM_REALS}, *a = &block;
     unsigned singular = 0;
     for (ptrdiff_t k = 0; k < fl_min(m, n); k++, pivots += VEC_LANES) {
-        num pivot = num_read(element(a, k, k));
-        vec largest = num_abs1(pivot), row = vec_splat((real)k), choice = row;
-        for (ptrdiff_t i = k + 1; i < m; i++) {
-            const num candidate = num_read(element(a, i, k));
-            const mask larger = vec_lt(largest, num_abs1(candidate));
-            row = vec_add(row, vec_splat(1));
-            choice = vec_select(larger, row, choice);
-            pivot = num_select(larger, candidate, pivot);
-            largest = vec_select(larger, num_abs1(candidate), largest);
-        }
+        const pivoting p = choose_pivots(a, k, &singular);
+        fl_look_ahead(ahead, k);
         real rows[VEC_LANES];
-        vec_store(rows, choice);
+        vec_store(rows, p.rows);
         for (int lane = 0; lane < VEC_LANES; lane++)
             pivots[lane] = (int32_t)rows[lane];
-        if (2 * (m - k - 1) <= VEC_LANES)
-            swap_by_rows(a, k, choice);
-        else
-            swap_by_lanes(a, k, choice, pivots);
-
-        /* A zero pivot has only zeros below it, which are their own multipliers. */
-        const mask zero = vec_eq(largest, vec_zero());
-        const divisor d = num_divisor(num_select(zero, num_one(), pivot));
-        singular |= mask_bits(zero);
-        for (ptrdiff_t i = k + 1; i < m; i++) {
-            const num factor = num_divide(num_read(element(a, i, k)), d);
-            num_write(element(a, i, k), factor);
-            for (ptrdiff_t j = k + 1; j < n; j++)
-                num_write(element(a, i, j), num_negmuladd(factor, num_read(element(a, k, j)),
-                                                          num_read(element(a, i, j))));
+        if (k + 1 < m) {
+            swap_columns(a, p, 0, k, false);
+            swap_columns(a, p, k + 1, n, true);
         }
     }
     return singular;
 }
 
-static unsigned lu(const fl_block *a, int32_t *pivots, void *panel)
+static unsigned lu(const fl_block *a, int32_t *pivots, void *panel, const fl_lookahead *ahead)
 {
     (void)panel;
     /* At these orders, loops cost more than their bodies unless the compiler can unroll them. */
     switch (a->rows == a->cols ? a->rows : 0) {
-    case 2: return lu_of_shape(a->data, 2, 2, pivots);
-    case 3: return lu_of_shape(a->data, 3, 3, pivots);
-    case 4: return lu_of_shape(a->data, 4, 4, pivots);
-    default: return lu_of_shape(a->data, a->rows, a->cols, pivots);
+    case 2: return lu_of_shape(a->data, 2, 2, 2 * NUM_REALS, pivots, ahead);
+    case 3: return lu_of_shape(a->data, 3, 3, 3 * NUM_REALS, pivots, ahead);
+    case 4: return lu_of_shape(a->data, 4, 4, 4 * NUM_REALS, pivots, ahead);
+    default: return lu_of_shape(a->data, a->rows, a->cols, a->row_step, pivots, ahead);
     }
 }
 
@@ -110,12 +134,13 @@ FL_INLINE void cholesky_columns(const fl_block *a, ptrdiff_t k, ptrdiff_t j, int
     }
 }
 
-static unsigned cholesky(const fl_block *block)
+static unsigned cholesky(const fl_block *block, const fl_lookahead *ahead)
 {
     const fl_block copy = *block, *a = &copy;
     unsigned failed = 0;
     for (ptrdiff_t k = 0; k < a->rows; k++) {
-        num square = num_read(element(a, k, k));
+        fl_look_ahead(ahead, k);
+num square = num_read(element(a, k, k));
         for (ptrdiff_t i = 0; i < k; i++) {
             const num above = num_read(element(a, i, k));
             square = num_negmuladd(num_conjugate_if(true, above), above, square);
