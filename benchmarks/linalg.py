@@ -22,11 +22,16 @@ def matrices(batch: int, n: int, dtype: DTypeLike = np.float64) -> Array:
     rng = np.random.default_rng(0)
     a = rng.standard_normal((batch, n, n))
     if np.dtype(dtype).kind == "c":
-        a = a + 1j * rng.standard_normal(a.shape)
+        a = (a + 1j * rng.standard_normal(a.shape)) / 2**0.5
     heavy = rng.permuted(np.broadcast_to(np.arange(n), (batch, n)), axis=-1)
-    weight = 4 + 4 * n**0.5
+    weight = 4 + 3 * n**0.5
     np.put_along_axis(a, heavy[..., None], weight, axis=-1)
     return np.asarray(a / weight, dtype)
+
+
+def positive_definite(a: Array) -> Array:
+    """Return matrices that are Hermitian to the last bit, given those of `matrices`."""
+    return np.asarray(a + a.mT.conj() + 6 * np.eye(a.shape[-1]), a.dtype)
 
 
 def tensor(a: Array) -> Any:
@@ -48,63 +53,83 @@ def same_call(name: str, *args: Array) -> Case:
     return Case(label, partial(getattr(linalg, name), *args), peers)
 
 
-def cholesky_cases(a: Array) -> Iterator[Case]:
-    spd, b = a @ a.mT.conj(), a[..., :1].copy()
-    low = np.linalg.cholesky(spd)
-    yield Case(
-        f"cholesky {a.shape} {a.dtype}",
-        lambda: linalg.cholesky(spd, lower=True),
-        {
-            "numpy": lambda: np.linalg.cholesky(spd),
-            "scipy": lambda: scipy.cholesky(spd, lower=True),
-            "torch": lambda: torch.linalg.cholesky(tensor(spd)),
-        },
-    )
-    yield Case(
-        f"cho_solve {a.shape} {a.dtype}",
-        lambda: linalg.cho_solve((low, True), b),
-        {
-            "scipy": lambda: scipy.cho_solve((low, True), b),
-            "torch": lambda: torch.cholesky_solve(tensor(b), tensor(low)),
-        },
-    )
+def cholesky(a: Array, lower: bool = True) -> Case:
+    t = tensor(a)
+    peers = {
+        "numpy": lambda: np.linalg.cholesky(a, upper=not lower),
+        "scipy": lambda: scipy.cholesky(a, lower),
+        "torch": lambda: torch.linalg.cholesky(t, upper=not lower),
+    }
+    return Case(f"cholesky {a.shape} {a.dtype}", lambda: linalg.cholesky(a, lower), peers)
 
 
-def unpack_cases(a: Array) -> Iterator[Case]:
-    packed, piv = linalg.lu_factor(a)
-    theirs = torch.linalg.lu_factor(tensor(a)) if torch else ()
+def cho_solve(c: Array, b: Array, lower: bool = True) -> Case:
+    tc, tb = tensor(c), tensor(b)
+    peers = {
+        "scipy": lambda: scipy.cho_solve((c, lower), b),
+        "torch": lambda: torch.cholesky_solve(tb, tc, upper=not lower),
+    }
+    return Case(f"cho_solve {c.shape} {c.dtype}", lambda: linalg.cho_solve((c, lower), b), peers)
 
+
+def lu_solve(lu: Array, piv: Array, b: Array) -> Case:
+    tensors = tensor(lu), tensor(piv + 1), tensor(b)
+    peers = {
+        "scipy": lambda: scipy.lu_solve((lu, piv), b),
+        "torch": lambda: torch.linalg.lu_solve(*tensors),
+    }
+    return Case(f"lu_solve {lu.shape} {lu.dtype}", lambda: linalg.lu_solve((lu, piv), b), peers)
+
+
+def solve_triangular(a: Array, b: Array, lower: bool = True) -> Case:
+    ta, tb = tensor(a), tensor(b)
+    peers = {
+        "scipy": lambda: scipy.solve_triangular(a, b, lower=lower),
+        "torch": lambda: torch.linalg.solve_triangular(ta, tb, upper=not lower),
+    }
+    ours = partial(linalg.solve_triangular, a, b, lower=lower)
+    return Case(f"solve_triangular {a.shape} {a.dtype}", ours, peers)
+
+
+def lu_unpack(lu: Array, piv: Array) -> Case:
+    tensors = tensor(lu), tensor(piv + 1)
+    peers = {"torch": lambda: torch.lu_unpack(*tensors)}
+    return Case(f"lu_unpack {lu.shape} {lu.dtype}", lambda: linalg.lu_unpack(lu, piv), peers)
+
+
+def laswp(a: Array, piv: Array) -> Case:
     def swap_in_a_loop() -> Array:
         b, every = a.copy(), np.arange(len(a))
         for k, other in enumerate(piv.T):
             b[every, k], b[every, other] = b[every, other], b[every, k]
         return b
 
-    yield Case(
-        f"lu_unpack {a.shape} {a.dtype}",
-        lambda: linalg.lu_unpack(packed, piv),
-        {"torch": lambda: torch.lu_unpack(*theirs)},
-    )
-    yield Case(
-        f"laswp {a.shape} {a.dtype}", lambda: linalg.laswp(a, piv), {"numpy": swap_in_a_loop}
-    )
-    yield Case(
-        f"triu {a.shape} {a.dtype}",
-        lambda: linalg.triu(a),
-        {"numpy": lambda: np.triu(a), "torch": lambda: torch.triu(tensor(a))},
-    )
+    peers = {"numpy": swap_in_a_loop}
+    return Case(f"laswp {a.shape} {a.dtype}", lambda: linalg.laswp(a, piv), peers)
+
+
+def triu(a: Array) -> Case:
+    t = tensor(a)
+    peers = {"numpy": lambda: np.triu(a), "torch": lambda: torch.triu(t)}
+    return Case(f"triu {a.shape} {a.dtype}", lambda: linalg.triu(a), peers)
 
 
 def cases() -> Iterator[Case]:
     for batch, n in SHAPES:
         a = matrices(batch, n)
+        b, spd = a[..., :1].copy(), positive_definite(a)
         yield same_call("lu_factor", a)
-        yield same_call("solve", a, a[..., :1].copy())
+        yield same_call("solve", a, b)
         yield same_call("inv", a)
         yield same_call("det", a)
-        yield from cholesky_cases(a)
+        yield cholesky(spd)
+        yield cho_solve(np.linalg.cholesky(spd), b)
     for dtype in np.float32, np.complex128:
         yield same_call("lu_factor", matrices(4096, 16, dtype))
     yield same_call("lu", matrices(4096, 16))
     for batch, n in (50_000, 4), (1024, 32), (128, 100):
-        yield from unpack_cases(matrices(batch, n))
+        a = matrices(batch, n)
+        lu, piv = linalg.lu_factor(a)
+        yield lu_unpack(lu, piv)
+        yield laswp(a, piv)
+        yield triu(a)

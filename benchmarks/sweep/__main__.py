@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.sweep.runner import Result, measure, merge_into, report
 
-FAMILIES = ("indexing",)
+FAMILIES = ("indexing", "linalg")
 
 
 def numbers(text: str) -> list[int]:

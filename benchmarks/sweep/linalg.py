@@ -1,0 +1,81 @@
+"""Random factorizations, solves and unpackings."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from benchmarks import linalg as jobs
+from benchmarks.linalg import Array
+from benchmarks.sweep.indexing import laid_out, log_uniform, pick
+from benchmarks.timing import Case
+from fastlinalg import linalg
+
+MAX_ORDER = 900
+MAX_BATCH = 2000
+MAX_ELEMENTS = 1e6
+MAX_MULTIPLICATIONS = 3e8
+DTYPES = ("float32", "float64", "float64", "complex64", "complex128")
+LAYOUTS = ("C", "C", "C", "by-columns", "Fortran", "strided", "padded")
+FUNCTIONS = (
+    *("lu_factor", "lu", "lu_unpack", "lu_solve", "laswp", "triu", "det", "slogdet"),
+    *("solve", "solve", "inv", "inv", "cholesky", "cho_solve", "solve_triangular"),
+)
+STRUCTURES = ("general", "general", "general", "positive-definite", "triangular")
+
+
+def arranged(a: Array, layout: str) -> Array:
+    if layout == "by-columns":
+        return a.mT.copy().mT
+    return laid_out(a, a.dtype.name, layout)
+
+
+def structured(a: Array, structure: str) -> Array:
+    if structure == "general":
+        return a
+    a = jobs.positive_definite(a)
+    return np.triu(a) if structure == "triangular" else a
+
+
+def one_case(rng: Generator, name: str, a: Array, b: Array, layout: str) -> tuple[Case, str]:
+    """Return a call of the function `name`, and what else there is to say about it."""
+    arrange, lower = partial(arranged, layout=layout), bool(rng.integers(2))
+    side = "lower" if lower else "upper"
+    if name in ("solve", "inv"):
+        structure = pick(rng, STRUCTURES)
+        operands = arrange(structured(a, structure)), b
+        return jobs.same_call(name, *operands[: 1 + (name == "solve")]), structure
+    if name == "cholesky":
+        return jobs.cholesky(arrange(jobs.positive_definite(a)), lower), side
+    if name in ("cho_solve", "solve_triangular"):
+        factor = arrange(linalg.cholesky(jobs.positive_definite(a), lower))
+        return getattr(jobs, name)(factor, b, lower), side
+    if name in ("lu_factor", "lu", "lu_unpack", "triu") and rng.random() < 0.3:
+        length = log_uniform(rng, 1, a.shape[-1])
+        a = a[..., :length] if lower else a[..., :length, :]
+    if name in ("lu_solve", "lu_unpack", "laswp"):
+        lu, piv = linalg.lu_factor(a)
+        if name == "laswp":
+            return jobs.laswp(arrange(lu.reshape(-1, *lu.shape[-2:])), np.atleast_2d(piv)), ""
+        return getattr(jobs, name)(arrange(lu), piv, *[b] * (name == "lu_solve")), ""
+    return jobs.triu(arrange(a)) if name == "triu" else jobs.same_call(name, arrange(a)), ""
+
+
+def random_case(rng: Generator) -> Case:
+    name, dtype, layout = pick(rng, FUNCTIONS), pick(rng, DTYPES), pick(rng, LAYOUTS)
+    n = 2 ** int(rng.integers(1, 10)) if rng.random() < 0.2 else log_uniform(rng, 2, MAX_ORDER)
+    columns = log_uniform(rng, 1, 500) if "solve" in name and rng.random() < 0.5 else 1
+    width = n + columns
+    most = min(MAX_BATCH, MAX_ELEMENTS / (n * width), MAX_MULTIPLICATIONS / (n * n * width))
+    batch = 1 if rng.random() < 0.25 else log_uniform(rng, 1, max(most, 1))
+
+    a = jobs.matrices(batch, n, dtype)
+    b = arranged(rng.random((batch, n, columns)).astype(dtype), layout)
+    if batch == 1:
+        a, b = a[0], b[0]
+    elif "solve" in name and rng.random() < 0.2:
+        a = a[0]  # shared by the whole batch
+    case, detail = one_case(rng, name, a, b, layout)
+    words = case.name, f"b {b.shape}" if "solve" in name else "", layout, detail
+    return replace(case, name=" ".join(filter(None, words)))
