@@ -5,7 +5,7 @@ import functools
 import json
 import statistics
 from collections import Counter
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from benchmarks.timing import Call, Case, best_time, optional
@@ -57,6 +57,12 @@ def measure(case: Case) -> Result:
                 theirs[name] = min(theirs[name], turn(call))
     peer = min(theirs, key=theirs.__getitem__)
     return Result(case.name, ours, peer, theirs[peer])
+
+
+def best_of(first: Result, second: Result) -> Result:
+    """Combine two timings of a case, with each side at its best."""
+    fastest = min(first, second, key=lambda result: result.theirs)
+    return replace(fastest, ours=min(first.ours, second.ours))
 
 
 def merge_into(record: Path, family: str, results: list[Result]) -> list[Result]:

@@ -64,9 +64,9 @@ def index_put(a: Array, key: Any, values: ArrayLike, *, accumulate: bool = False
     """
     backend = _backend.select(a, values)
     a = writeable(backend, a, "a")
-    if a.flags.fnc:
-        a, key = _in_memory_order(a, key, values)
     plan = plan_key(backend, a, key)
+    if plan.mask is not None and _prefers_transposed(plan, plan.mask, values):
+        plan = plan_key(backend, plan.view.T, plan.mask.T)
     if accumulate:
         _add(backend, plan, _validate.array(backend, values, "values"), "values")
     else:
@@ -206,12 +206,15 @@ def index_fill(a: Array, indices: ArrayLike, value: Any, axis: SupportsIndex = 0
     _store(backend, plan, stored_scalar(backend, plan, value, "value"))
 
 
-def _in_memory_order(a: Array, key: Any, values: Any) -> tuple[Array, Any]:
-    """Transpose `a` and a mask of all of it if one number goes in, since any order will then do."""
-    mask = key[0] if type(key) is tuple and len(key) == 1 else key
-    is_mask = type(mask) is np.ndarray and mask.shape == a.shape and mask.dtype.kind == "b"
-    is_number = isinstance(values, Number) or getattr(values, "shape", None) == ()
-    return (a.T, mask.T) if is_mask and is_number else (a, key)
+def _prefers_transposed(plan: Plan, mask: Array, values: object) -> bool:
+    """Tell whether one number goes to most of a Fortran-ordered array, so that order is free."""
+    return (
+        type(plan.view) is np.ndarray
+        and plan.view.flags.fnc
+        and mask.ndim == plan.view.ndim
+        and (mask.flags.f_contiguous or 4 * plan.census.total > mask.size)
+        and (isinstance(values, Number) or getattr(values, "shape", None) == ())
+    )
 
 
 def _plan_along(backend: ModuleType, a: Array, indices: object, axis: SupportsIndex) -> Plan:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from fastlinalg._cpu import empty
+
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport uint64_t
+from libc.stdint cimport PTRDIFF_MAX, uint64_t
 
 from fastlinalg._cpu._runtime cimport FL_MAX_AXES, check, fl_context, fl_status, new_context
 
@@ -277,6 +279,25 @@ cdef run(
         PyMem_Free(indices)
     check(status)
     return not invalid
+
+
+def empty_in_order(plan):
+    """Allocate a result whose axes lie in memory as those that they come from do."""
+    cdef cnp.ndarray view = plan.view
+    cdef tuple axes = plan.axes, shape = plan.shape
+    cdef list steps = []
+    cdef ptrdiff_t step, indexed = PTRDIFF_MAX
+    for axis in range(view.ndim):
+        step = max(view.strides[axis], -view.strides[axis]) or PTRDIFF_MAX
+        if axis in axes:
+            indexed = min(indexed, step)
+        else:
+            steps.append(step)
+    steps[plan.position:plan.position] = [indexed] * len(plan.index_shape)
+    order = list(range(len(steps)))
+    order.sort(key=steps.__getitem__, reverse=True)
+    result = empty(tuple([shape[i] for i in order]), view.dtype)
+    return result.transpose([order.index(i) for i in range(len(order))])
 
 
 cdef void prepare(fl_transfer *transfer, fl_action action, ptrdiff_t item_size) noexcept:

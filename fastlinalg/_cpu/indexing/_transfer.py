@@ -41,7 +41,7 @@ def gather(
         if out is not None and _can_gather_into(out, plan):
             result = out
         elif keep_order and not view.flags.c_contiguous:
-            result = _empty_in_order(plan)
+            result = _drivers.empty_in_order(plan)
         else:
             result = empty(plan.shape, view.dtype)
         if not keep_order and view.flags.fnc and result.size > 3 * view.size:
@@ -86,18 +86,6 @@ def _can_gather_into(out: Array, plan: Plan) -> bool:
         and (out.flags.c_contiguous or out.flags.f_contiguous)
         and not np.may_share_memory(out, plan.view)
     )
-
-
-def _empty_in_order(plan: Plan) -> Array:
-    """Allocate a result whose axes lie in memory as those that they come from do."""
-    strides = [abs(stride) for stride in plan.view.strides]
-    indexed = min([strides[axis] for axis in plan.axes], default=0)
-    strides = [stride for axis, stride in enumerate(strides) if axis not in plan.axes]
-    strides[plan.position : plan.position] = [indexed] * len(plan.index_shape)
-    axes = range(len(strides))
-    order = sorted(axes, key=lambda axis: -strides[axis] or -np.inf)
-    result = empty(tuple([plan.shape[axis] for axis in order]), plan.view.dtype)
-    return result.transpose(sorted(axes, key=order.__getitem__))
 
 
 def _field_ranges(dtype: np.dtype[Any], start: int) -> Iterator[tuple[int, int]]:

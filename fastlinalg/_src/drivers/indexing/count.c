@@ -7,6 +7,7 @@
 
 enum {
     SHORT_RUN = 12,
+    SHORT_RUN_BYTES = 32,
     KEPT_RUN = 2048,
     FEW_COUNTS = 512,
     TILE_ITEMS = 1 << 15,
@@ -46,10 +47,11 @@ static void count_tiles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
 }
 
 /* The axis with the smallest stride that is long enough for a loop, or else the longest. */
-static int innermost(const fl_nest *nest)
+static int innermost(const fl_nest *nest, int item_size)
 {
+    const ptrdiff_t long_enough = fl_max(SHORT_RUN, SHORT_RUN_BYTES / item_size);
     int best = 0;
-    for (int i = 1; i < nest->ndim && nest->axes[best].length < SHORT_RUN; i++)
+    for (int i = 1; i < nest->ndim && nest->axes[best].length < long_enough; i++)
         if (nest->axes[i].length > nest->axes[best].length)
             best = i;
     return best;
@@ -57,7 +59,7 @@ static int innermost(const fl_nest *nest)
 
 static void divide_axes(count_job *job, fl_nest nest)
 {
-    const int inner = innermost(&nest);
+    const int inner = innermost(&nest, job->test.size);
     const fl_axis run = fl_nest_remove(&nest, inner), rows = fl_nest_remove(&nest, 0);
     const fl_axis none = {1, 0, 0};
     /* A short tile stays in the cache while its counts, or its lines, are used again. */

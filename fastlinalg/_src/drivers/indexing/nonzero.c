@@ -3,7 +3,7 @@
 
 #include "drivers/indexing/tables.h"
 
-enum { PARTS_PER_THREAD = 8, MIN_PART_LENGTH = 64, BLOCKS_PER_POLL = 64 };
+enum { PARTS_PER_THREAD = 8, MIN_PART_LENGTH = 64, BLOCKS_PER_POLL = 64, MIN_SLAB = 16 };
 
 typedef struct {
     fl_isa isa;
@@ -69,6 +69,34 @@ static void count_parts(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
         job->counts[part] = scan_part(job, part, 0, count_block, worker);
 }
 
+/* For parts that are ranges of the first axis, which is the contiguous one: counting can then go
+ * in the order of memory. */
+static void count_slabs(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const scan_job *job = data;
+    const fl_view *array = job->array;
+    const ptrdiff_t slab = job->census->part_length / (job->census->size / array->shape[0]);
+    for (ptrdiff_t part = begin; part < end; part++) {
+        fl_tiling tiling = {{fl_min(slab, array->shape[0] - part * slab), job->test.size, 0},
+                            .run_tile = FL_SCAN_ITEMS};
+        for (int axis = 1; axis < array->ndim; axis++)
+            fl_nest_add(&tiling.outer, (fl_axis){array->shape[axis], array->strides[axis], 0});
+        tiling.rows = fl_nest_remove(&tiling.outer, 0);
+        tiling.rows_tile = fl_ceil_div(FL_SCAN_ITEMS, slab);
+
+        const char *start = array->data + part * slab * job->test.size;
+        ptrdiff_t found = 0;
+        for (ptrdiff_t left = fl_tile_count(&tiling), number = 0; left > 0; left--) {
+            if (left % BLOCKS_PER_POLL == 0 && fl_cancelled(worker))
+                return;
+            const fl_tile tile = fl_tile_at(&tiling, number++);
+            fl_nonzero_kernels_for(job->isa)->tally(job->test, start + tile.array_offset,
+                                                    (char *)&found, tile.rows, tile.run);
+        }
+        job->counts[part] = found;
+    }
+}
+
 static void list_parts(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const scan_job *job = data;
@@ -85,7 +113,7 @@ static fl_status scan(fl_context *context, fl_task *task, const scan_job *job,
     const fl_view *array = job->array;
     const fl_census *census = job->census;
     const bool contiguous = array->strides[array->ndim - 1] == job->test.size;
-    const double cycles = (double)census->size * (job->test.size / 12.0 + (contiguous ? 0 : 2));
+    const double cycles = (double)census->size * (job->test.size / 12.0 + (contiguous ? 0 : 3));
     const size_t buffer = (size_t)(fl_min(FL_SCAN_ITEMS, census->size) * job->test.size);
     const fl_loop loop = {task, job, census->parts, (cycles + writing_cycles) / census->parts,
                           buffer};
@@ -97,12 +125,18 @@ fl_status fl_take_census(fl_context *context, const fl_view *array, fl_zero_test
 {
     const ptrdiff_t parts = fl_min((ptrdiff_t)context->threads * PARTS_PER_THREAD, FL_MAX_PARTS);
     census->size = fl_view_size(array);
-    census->part_length = fl_round_up(1 + census->size / parts, MIN_PART_LENGTH);
+    const ptrdiff_t first = array->shape[0];
+    const ptrdiff_t slab = fl_max(fl_ceil_div(first, parts),
+                                  fl_min(MIN_PART_LENGTH, fl_ceil_div(first, context->threads)));
+    const bool by_slabs =
+        census->size && array->ndim > 1 && array->strides[0] == test.size && slab >= MIN_SLAB;
+    census->part_length = by_slabs ? slab * (census->size / first)
+                                   : fl_round_up(1 + census->size / parts, MIN_PART_LENGTH);
     census->parts = (int)fl_max(1, fl_ceil_div(census->size, census->part_length));
     census->before[0] = 0;
 
     const scan_job job = {context->isa, array, test, census, .counts = census->before + 1};
-    const fl_status status = scan(context, count_parts, &job, 0);
+    const fl_status status = scan(context, by_slabs ? count_slabs : count_parts, &job, 0);
     for (int part = 0; status == FL_OK && part < census->parts; part++)
         census->before[part + 1] += census->before[part];
     return status;

@@ -172,15 +172,16 @@ static double slice_cycles(const fl_schedule *schedule, offset_pattern pattern, 
     return 3 + run_cycles * (double)tiling->rows.length * (double)fl_nest_size(&tiling->outer);
 }
 
-/* Shrinks `*tile` towards `wanted` tiles in all, but not so far that threads would share lines. */
+/* Shrinks `*tile` towards a multiple of `wanted` even tiles in all, but not so far that threads
+ * would share lines. */
 static void split_axis(const fl_tiling *tiling, fl_axis axis, fl_action action, ptrdiff_t *tile,
                        ptrdiff_t wanted)
 {
     const ptrdiff_t written = fl_abs(action == FL_GATHER ? axis.dense_stride : axis.array_stride);
-    const ptrdiff_t others = fl_tile_count(tiling) / fl_ceil_div(axis.length, *tile);
-    const ptrdiff_t most = fl_max(1, written * axis.length / SHARE_BYTES);
-    const ptrdiff_t pieces = fl_min(fl_ceil_div(wanted, others), most);
-    *tile = fl_ceil_div(axis.length, fl_max(pieces, fl_ceil_div(axis.length, *tile)));
+    const ptrdiff_t pieces = fl_ceil_div(axis.length, *tile), tiles = fl_tile_count(tiling);
+    const ptrdiff_t most = fl_max(pieces, written * axis.length / SHARE_BYTES);
+    const ptrdiff_t enough = fl_ceil_div(fl_round_up(tiles, wanted), tiles / pieces);
+    *tile = fl_ceil_div(axis.length, fl_min(enough, most));
 }
 
 /* What a few consecutive offsets suggest about the rest. It steers the speed, never the result. */
@@ -252,13 +253,19 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
     }
     if (threads == 1)
         return;
-    split_axis(tiling, tiling->rows, transfer->action, &tiling->rows_tile,
-               threads * ITEMS_PER_THREAD);
+    /* Threads that take turns within a slice steal each other's lines by prefetching, so they
+     * do that only if there are too few slices to go round. */
+    const bool few_slices = habits.repeats || selection->count < SAMPLE / 2 * threads;
+    if (fl_abs(tiling->rows.array_stride) >= pattern.span)
+        split_axis(tiling, tiling->rows, transfer->action, &tiling->rows_tile,
+                   threads * ITEMS_PER_THREAD);
+    else if (few_slices || fl_tile_count(tiling) > 1)
+        split_axis(tiling, tiling->rows, transfer->action, &tiling->rows_tile, threads);
+    if (few_slices || fl_tile_count(tiling) > 1)
+        split_axis(tiling, tiling->run, transfer->action, &tiling->run_tile, threads);
     if (fl_tile_count(tiling) >= threads)
         return;
 
-    if (habits.repeats || selection->count < SAMPLE / 2 * threads)
-        split_axis(tiling, tiling->run, transfer->action, &tiling->run_tile, threads);
     /* Every owner reads all the indices, which only slices or cache misses repay. */
     const bool has_slices =
         tiling->run_tile * tiling->rows_tile * schedule->item_size >= FL_CACHE_LINE;

@@ -6,11 +6,13 @@
 
 enum { BLOCKS_PER_POLL = 4 };
 
+static const double SHORT_SHARE_CYCLES = 2e6;
+
 typedef struct {
     fl_isa isa;
     const fl_transfer *transfer;
     fl_schedule schedule;
-    ptrdiff_t block_length;
+    ptrdiff_t block_length, items, bundles;
     volatile bool *invalid;
 } transfer_job;
 
@@ -24,9 +26,9 @@ typedef struct {
     void *work;
 } offset_block;
 
-static bool lists_dense_offsets(const transfer_job *job)
+static bool lists_dense_offsets(const transfer_job *job, const offset_block *block)
 {
-    return job->schedule.owners > 1 || job->transfer->dense_slices.ndim > 1;
+    return block->count < block->selected || job->transfer->dense_slices.ndim > 1;
 }
 
 FL_INLINE void keep(ptrdiff_t *offsets, const uint16_t *kept, ptrdiff_t count)
@@ -46,6 +48,8 @@ static void keep_owned(const transfer_job *job, offset_block *block, int owner)
                         job->schedule.owners, flags);
     block->count = fl_nonzero_kernels_for(job->isa)->find((fl_zero_test){1, UINT64_MAX}, flags,
                                                           block->selected, kept);
+    if (block->count == block->selected)
+        return;
     keep(block->offsets, kept, block->count);
     if (dense->ndim > 1)
         keep(block->dense_offsets, kept, block->count);
@@ -86,7 +90,7 @@ static void apply_to_tile(const transfer_job *job, const fl_tile *tile, const of
         batch.count = fl_min(end - begin, job->schedule.batch_length);
         batch.offsets = block->offsets + begin;
         batch.dense = transfer->dense + tile->dense_offset;
-        if (lists_dense_offsets(job))
+        if (lists_dense_offsets(job, block))
             batch.dense_offsets = block->dense_offsets + begin;
         else
             batch.dense += (block->first + begin) * batch.dense_step;
@@ -146,7 +150,7 @@ static bool run_item(const transfer_job *job, ptrdiff_t item, offset_block *bloc
     return done == limit;
 }
 
-static void run_items(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+static void run_bundles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const transfer_job *job = data;
     ptrdiff_t *scratch = worker->scratch;
@@ -154,6 +158,10 @@ static void run_items(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worke
                           .offsets = scratch,
                           .dense_offsets = scratch + job->block_length,
                           .work = scratch + 2 * job->block_length};
+    if (job->bundles < job->items) {
+        begin = begin * job->items / job->bundles;
+        end = end * job->items / job->bundles;
+    }
     for (ptrdiff_t item = begin; item < end && !*job->invalid; item++)
         if (!run_item(job, item, &block, worker))
             *job->invalid = true;
@@ -177,10 +185,15 @@ fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, bool
                         .invalid = invalid};
     const fl_schedule *schedule = &job.schedule;
     fl_make_schedule(context, transfer, &job.schedule);
-    const ptrdiff_t items =
-        schedule->slice_by_slice ? 1 : schedule->tiles * schedule->parts * schedule->owners;
+    job.items = schedule->slice_by_slice ? 1 : schedule->tiles * schedule->parts * schedule->owners;
+    /* In a short job each thread gets one bundle, so a repeated call finds its lines where they
+     * were. */
+    const int threads = fl_threads_for(context, schedule->cycles);
+    job.bundles =
+        schedule->cycles < threads * SHORT_SHARE_CYCLES ? fl_min(threads, job.items) : job.items;
     const ptrdiff_t scratch =
         2 * job.block_length * (ptrdiff_t)sizeof(ptrdiff_t) + FL_WORK_BYTES(job.block_length);
-    return fl_parallel_for(context, &(fl_loop){run_items, &job, items,
-                                               schedule->cycles / (double)items, (size_t)scratch});
+    return fl_parallel_for(context,
+                           &(fl_loop){run_bundles, &job, job.bundles,
+                                      schedule->cycles / (double)job.bundles, (size_t)scratch});
 }

@@ -27,12 +27,19 @@ FL_INLINE ptrdiff_t bytes_to_boundary(const char *address)
     return (ptrdiff_t)((0 - (uintptr_t)address) % CHUNK_BYTES);
 }
 
-/* All stores but the first and the last are aligned. */
+/* For at least two chunks. All stores but those at the ends are aligned. Going by pairs also keeps
+ * GCC from turning the loop into a call of memmove. */
 FL_INLINE void copy_chunks(char *restrict to, const char *restrict from, ptrdiff_t bytes)
 {
     const ptrdiff_t last = bytes - CHUNK_BYTES;
+    ptrdiff_t done = 1 + bytes_to_boundary(to + 1);
     chunk_store(to, chunk_load(from));
-    for (ptrdiff_t done = 1 + bytes_to_boundary(to + 1); done < last; done += CHUNK_BYTES)
+    for (; done + CHUNK_BYTES < last; done += 2 * CHUNK_BYTES) {
+        const chunk first = chunk_load(from + done), second = chunk_load(from + done + CHUNK_BYTES);
+        chunk_store(to + done, first);
+        chunk_store(to + done + CHUNK_BYTES, second);
+    }
+    if (done < last)
         chunk_store(to + done, chunk_load(from + done));
     chunk_store(to + last, chunk_load(from + last));
 }
