@@ -42,7 +42,7 @@ def test_random_arrays(simd):
 )
 def test_large_arrays(layout, shape):
     rng = np.random.default_rng(0)
-    for count, dtype, density in ((1, "?", 0.9), (3, "f", 0.01), (2, "B", 0.3)):
+    for count, dtype, density in ((1, "?", 0.9), (3, "f", 0.01), (64, "B", 0.3)):
         with threads(count):
             check_all(LAYOUTS[layout](sparse_array(rng, shape, dtype, density)))
 
@@ -93,7 +93,7 @@ def test_counts_along_axes(simd):
 @pytest.mark.parametrize("shape", [(500_000, 3), (3, 500_000), (1000, 1500), (40, 2, 20_000)])
 def test_large_counts_along_axes(shape):
     a = sparse_array(np.random.default_rng(0), shape, "h", 0.4)
-    with threads(3):
+    with threads(64):
         for axis in range(a.ndim):
             assert_same(count_nonzero(a, axis), np.count_nonzero(a, axis))
 

@@ -60,7 +60,7 @@ def test_random_calls_along_an_axis(simd):
         assert_same(a, want, f"trial {trial}")
 
 
-@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize("count", [1, 2, 64])
 @pytest.mark.parametrize("layout", ["c", "fortran", "strided"])
 @pytest.mark.parametrize(
     ("shape", "axis", "picks"),
@@ -121,6 +121,7 @@ def test_large_masks(simd, density, accumulate, layout):
             mask = rng.random(a.shape[:ndim]) < density
             check_put(a, mask, random_array(rng, a[mask].shape, "f"), accumulate)
             check_put(a, mask, 2, accumulate)
+            check_put(a, np.asfortranarray(mask), 3, accumulate)
 
 
 @pytest.mark.parametrize("dtype", ["B", "f", "D"])
@@ -129,7 +130,7 @@ def test_every_length_of_a_row(simd, dtype):
     rows = rng.integers(-9, 9, 14)
     for length in [*range(1, 140), 2049]:
         a = random_array(rng, (9, length), dtype)
-        for shape in ((14, length), (14, 1)):
+        for shape in ((14, length), (14, 1), ()):
             check_put(a, rows, random_array(rng, shape, dtype), False)
             check_put(a, rows, random_array(rng, shape, dtype), True)
 

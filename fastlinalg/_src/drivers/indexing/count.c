@@ -95,7 +95,7 @@ fl_status fl_count_nonzero(fl_context *context, const char *array, fl_zero_test 
     count_job job = {fl_nonzero_kernels_for(context->isa), array, test, .counts = (char *)counts};
     divide_axes(&job, *axes);
     const bool by_words = job.summed.run.array_stride == test.size && job.summed.run.length >= 64;
-    const double cycles = (double)fl_nest_size(axes) * (test.size / 12.0 + (by_words ? 0.1 : 3));
+    const double cycles = (double)fl_nest_size(axes) * (test.size / 12.0 + (by_words ? 0.1 : 4));
     const int threads = fl_threads_for(context, cycles);
     if (threads > 1)
         shrink_kept_tiles(&job.kept, threads);

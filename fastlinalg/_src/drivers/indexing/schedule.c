@@ -10,7 +10,9 @@ enum {
     SAMPLE = 64, /* offsets to judge the rest by */
 };
 
-static const double ITEM_CYCLES = 1e6;
+static const double ITEM_CYCLES = 1e6;     /* the most for a work item that can be interrupted */
+static const double SAMPLING_CYCLES = 1e5; /* the least for a job that repays a sample */
+static const double OWNER_CYCLES = 2;      /* what each owner spends on every offset */
 
 /* The selected offsets, seen as if they were an axis. */
 typedef struct {
@@ -76,13 +78,15 @@ static bool is_contiguous(fl_axis axis, ptrdiff_t size)
     return axis.array_stride == size && (axis.dense_stride == size || axis.dense_stride == 0);
 }
 
+static bool moves_data(fl_action action) { return action == FL_GATHER || action == FL_STORE; }
+
 static bool has_kernels(ptrdiff_t size) { return size <= FL_MAX_ITEM_SIZE && !(size & (size - 1)); }
 
 /* Data moves by size, not type: a few contiguous items can be one, and an odd item is its bytes. */
 static int choose_item(fl_nest *slice, const fl_transfer *transfer)
 {
     ptrdiff_t size = transfer->item_size;
-    if (transfer->action != FL_GATHER && transfer->action != FL_STORE)
+    if (!moves_data(transfer->action))
         return (int)size;
     if (!has_kernels(size)) {
         fl_nest_add(slice, (fl_axis){size, 1, 1});
@@ -157,7 +161,8 @@ static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_m
         crossed ? fl_min(crossed_length(pattern.axis), CROSSED_ITEMS) : PTRDIFF_MAX;
 }
 
-/* A rough cost of one offset, over the whole slice. */
+/* A rough cost of one offset, over the whole slice. It errs on the high side, since a second core
+ * brings its caches too. */
 static double slice_cycles(const fl_schedule *schedule, offset_pattern pattern, fl_action action)
 {
     const fl_tiling *tiling = &schedule->tiling;
@@ -166,7 +171,7 @@ static double slice_cycles(const fl_schedule *schedule, offset_pattern pattern, 
     const double item_cycles = action == FL_ADD_REAL && size == 2 ? 8 : 4;
     double run_cycles = item_cycles + (spread < FL_CACHE_LINE ? spread : FL_CACHE_LINE) / 8;
     if (is_contiguous(tiling->run, schedule->item_size))
-        run_cycles += 4 + items * size / (action <= FL_STORE ? 2.5 : 2);
+        run_cycles += 4 + items * size / (moves_data(action) ? 2.5 : 2);
     else if (items > 1)
         run_cycles += 4 + items * (item_cycles + (double)traffic(tiling->run.array_stride) / 8);
     return 3 + run_cycles * (double)tiling->rows.length * (double)fl_nest_size(&tiling->outer);
@@ -190,19 +195,20 @@ typedef struct {
     bool jumps;   /* whether neighbours are too far apart to share lines, or to be foreseen */
 } offset_habits;
 
-static offset_habits habits_of(fl_isa isa, const fl_selection *selection)
+static offset_habits habits_of(fl_isa isa, const fl_selection *selection, double cycles)
 {
     ptrdiff_t offsets[SAMPLE], work[FL_WORK_BYTES(SAMPLE) / sizeof(ptrdiff_t)];
-    if (selection->census || selection->count < SAMPLE ||
+    if (cycles < SAMPLING_CYCLES || selection->census || selection->count < SAMPLE ||
         fl_select(isa, selection, (selection->count - SAMPLE) / 2, SAMPLE, offsets, work) < 0)
         return (offset_habits){true, false};
+    uint8_t last_seen[256] = {0};
     int repeats = 0, jumps = 0;
     for (int i = 1; i < SAMPLE; i++) {
-        int first = 0;
-        while (offsets[first] != offsets[i])
-            first++;
-        repeats += first < i;
-        jumps += first == i && fl_abs(offsets[i] - offsets[i - 1]) > 4 * FL_CACHE_LINE;
+        uint8_t *slot = &last_seen[(uint64_t)offsets[i] * 0x9e3779b97f4a7c15 >> 56];
+        const bool is_new = offsets[*slot] != offsets[i];
+        *slot = (uint8_t)i;
+        repeats += !is_new;
+        jumps += is_new & (fl_abs(offsets[i] - offsets[i - 1]) > 4 * FL_CACHE_LINE);
     }
     return (offset_habits){repeats > SAMPLE / 2, jumps > SAMPLE / 2};
 }
@@ -234,7 +240,9 @@ static void divide_positions(fl_schedule *schedule, const fl_transfer *transfer,
 
 static void appoint_owners(fl_schedule *schedule, offset_pattern pattern, int threads)
 {
-    schedule->owners = (int)fl_max(1, threads / fl_tile_count(&schedule->tiling));
+    const ptrdiff_t tiles = fl_tile_count(&schedule->tiling);
+    const double tile_cycles = schedule->cycles / (double)tiles / (double)pattern.axis.length;
+    schedule->owners = (int)clamp((ptrdiff_t)(tile_cycles / OWNER_CYCLES), 1, threads / tiles);
     schedule->granule_bits = 10;
     while (pattern.span >> schedule->granule_bits > 64 * schedule->owners)
         schedule->granule_bits++;
@@ -269,6 +277,7 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
     /* Every owner reads all the indices, which only slices or cache misses repay. */
     const bool has_slices =
         tiling->run_tile * tiling->rows_tile * schedule->item_size >= FL_CACHE_LINE;
+    /* Stores of one value may run in any order. */
     if (stores_one_slice(transfer) && !habits.repeats && !has_slices &&
         pattern.span > 4 * CACHE_BYTES)
         divide_positions(schedule, transfer, pattern, threads);
@@ -292,8 +301,7 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl
         (double)selection->count * slice_cycles(schedule, pattern, transfer->action) +
         0.25 * (double)fl_positions(selection);
 
-    const offset_habits habits =
-        schedule->cycles > 1e5 ? habits_of(context->isa, selection) : (offset_habits){true, false};
+    const offset_habits habits = habits_of(context->isa, selection, schedule->cycles);
     schedule->prefetch = tiling->run.length > 1 ? pattern.span > CACHE_BYTES
                                                 : habits.jumps && pattern.span > 2 * CACHE_BYTES;
 

@@ -28,7 +28,8 @@ typedef struct {
 
 static bool lists_dense_offsets(const transfer_job *job, const offset_block *block)
 {
-    return block->count < block->selected || job->transfer->dense_slices.ndim > 1;
+    const fl_view *dense = &job->transfer->dense_slices;
+    return dense->ndim > 1 || (block->count < block->selected && dense->strides[0] != 0);
 }
 
 FL_INLINE void keep(ptrdiff_t *offsets, const uint16_t *kept, ptrdiff_t count)
@@ -53,7 +54,7 @@ static void keep_owned(const transfer_job *job, offset_block *block, int owner)
     keep(block->offsets, kept, block->count);
     if (dense->ndim > 1)
         keep(block->dense_offsets, kept, block->count);
-    else
+    else if (lists_dense_offsets(job, block))
         kernels->scale_steps(kept, block->count, block->first, dense->strides[0],
                              block->dense_offsets);
 }

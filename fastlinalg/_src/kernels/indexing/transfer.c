@@ -6,7 +6,13 @@
  * many contiguous bytes, done as two moves that overlap. */
 enum { ONE_ITEM = 0, STRIDED = -1, CONTIGUOUS = -2, REPEATED = -3, CHUNKS = -4 };
 
-enum { ALIGNED_BYTES = 1024, RUNS_AHEAD = 8, ITEMS_AHEAD = 32, PREFETCHED_BYTES = 512 };
+enum {
+    ALIGNED_BYTES = 1024,
+    SHORT_FILL_BYTES = 512,
+    RUNS_AHEAD = 8,
+    ITEMS_AHEAD = 32,
+    PREFETCHED_BYTES = 512
+};
 
 FL_INLINE void copy_fixed(char *restrict to, const char *restrict from, int width)
 {
@@ -181,6 +187,21 @@ FL_INLINE void copy_runs(fl_action action, fl_batch b, ptrdiff_t bytes)
 FL_NOINLINE void gather_bytes(const fl_batch *b, ptrdiff_t bytes) { copy_runs(FL_GATHER, *b, bytes); }
 FL_NOINLINE void store_bytes(const fl_batch *b, ptrdiff_t bytes) { copy_runs(FL_STORE, *b, bytes); }
 
+/* One value for every item of short runs, where copying a row of it beats a loop. */
+FL_INLINE bool is_short_fill(fl_action action, int size, const fl_batch *b)
+{
+    return action == FL_STORE && b->run.length * size <= SHORT_FILL_BYTES && !b->run.dense_stride && !b->rows.dense_stride && !b->dense_step && !b->dense_offsets && b->count * b->rows.length > 4;
+}
+
+FL_INLINE void fill_short_runs(int size, fl_batch b)
+{
+    char row[SHORT_FILL_BYTES];
+    for (ptrdiff_t i = 0; i < b.run.length; i++)
+        memcpy(row + i * size, b.dense, (size_t)size);
+    b.dense = row;
+    store_bytes(&b, b.run.length * size);
+}
+
 FL_INLINE void apply_to_batch(fl_action action, int size, const fl_batch *b)
 {
     const bool gathers = action == FL_GATHER;
@@ -197,6 +218,8 @@ FL_INLINE void apply_to_batch(fl_action action, int size, const fl_batch *b)
             apply_to_items(action, size, EVENLY_SPACED, *b);
     } else if (to_stride != size || (from_stride != size && from_stride != 0))
         apply_to_runs(action, size, STRIDED, *b);
+    else if (is_short_fill(action, size, b))
+        fill_short_runs(size, *b);
     else if (from_stride == 0)
         apply_to_runs(action, size, REPEATED, *b);
     else if (action == FL_GATHER || action == FL_STORE)
