@@ -212,7 +212,7 @@ def _prefers_transposed(plan: Plan, mask: Array, values: object) -> bool:
         type(plan.view) is np.ndarray
         and plan.view.flags.fnc
         and mask.ndim == plan.view.ndim
-        and (mask.flags.f_contiguous or 4 * plan.census.total > mask.size)
+        and (mask.flags.f_contiguous or (4 * plan.census.total > mask.size and mask.shape[-1] > 8))
         and (isinstance(values, Number) or getattr(values, "shape", None) == ())
     )
 

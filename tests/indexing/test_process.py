@@ -147,6 +147,8 @@ def test_offsets_past_32_bits(simd):
     assert_same(take(a, rows * 2**30 + columns), values)
     assert_same(index(a[::-1], (4 - rows, columns)), values)
     assert_same(take(a, columns, 1), a[:, columns])
+    corner, mask = a[::-1, -20:], np.arange(100).reshape(5, 20) % 3 > 0
+    assert_same(index(corner, mask), corner[mask])
 
 
 @pytest.mark.slow

@@ -97,6 +97,16 @@ def test_threads_share_out_indices_of_several_axes(simd, accumulate):
         check_put(a, rows % 3, random_array(rng, (70, 1, 40), "f"), accumulate)
 
 
+@pytest.mark.parametrize("count", [2, 7])
+def test_threads_share_out_single_items(simd, count):
+    rng = np.random.default_rng(0)
+    a, places = random_array(rng, (400_000,), "d")[::-1], rng.integers(0, 400_000, 200_003)
+    with threads(count):
+        for indices in (places, np.sort(places)):
+            check_put(a, indices, random_array(rng, places.shape, "d"), True)
+            check_put(a, indices, 0.1, True)
+
+
 @pytest.mark.parametrize("dtype", ["B", "e", "f", "D"])
 def test_long_rows_at_every_alignment(simd, dtype):
     rng = np.random.default_rng(0)

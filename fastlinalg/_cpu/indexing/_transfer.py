@@ -44,7 +44,7 @@ def gather(
             result = _drivers.empty_in_order(plan)
         else:
             result = empty(plan.shape, view.dtype)
-        if not keep_order and view.flags.fnc and result.size > 2 * view.size:
+        if not keep_order and result.size > 2 * view.size and view.strides[-1] != view.itemsize:
             # Slices that are read many times are worth turning the result's way first.
             view = np.ascontiguousarray(view)
         if not _drivers.gather(plan, view, result, mode, result is out):

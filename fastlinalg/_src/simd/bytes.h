@@ -9,6 +9,8 @@
  *   chunk_negative            all ones in the lanes whose top bit is set
  *   chunk_multiply            the 64-bit products of the lanes' low halves, unsigned
  *   chunk_zero_bits(a, size)  bit i tells whether item i, of 1, 2, 4 or 8 bytes, is all zeros
+ *   chunk_shift_right(a, n)   on lanes of 64 bits, unsigned
+ *   chunk_compress(a, bits)   moves the lanes whose bit is set to the front, in order
  *   store_widened(to, bytes, base)    base plus each of eight bytes, the least significant first
  */
 #ifndef FL_SIMD_BYTES_H

@@ -15,6 +15,17 @@ typedef __m256i chunk;
 FL_INLINE chunk chunk_splat(uint64_t a) { return _mm256_set1_epi64x((int64_t)a); }
 FL_INLINE chunk chunk_negative(chunk a) { return _mm256_cmpgt_epi64(_mm256_setzero_si256(), a); }
 
+FL_INLINE chunk chunk_compress(chunk a, uint64_t bits)
+{
+    /* Each digit names a half of a lane to take, the least significant first. */
+    static const int32_t orders[16] = {0x0,    0x10,     0x32,     0x3210,    0x54,   0x5410,
+                                       0x5432, 0x543210, 0x76,     0x7610,    0x7632, 0x763210,
+                                       0x7654, 0x765410, 0x765432, 0x76543210};
+    const chunk shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    return _mm256_permutevar8x32_epi32(a,
+                                       _mm256_srlv_epi32(_mm256_set1_epi32(orders[bits]), shifts));
+}
+
 FL_INLINE uint64_t chunk_zero_bits(chunk a, int size)
 {
     const chunk zero = _mm256_setzero_si256(), halves = _mm256_cmpeq_epi16(a, zero);

@@ -15,6 +15,11 @@ typedef __m512i chunk;
 FL_INLINE chunk chunk_splat(uint64_t a) { return _mm512_set1_epi64((int64_t)a); }
 FL_INLINE chunk chunk_negative(chunk a) { return _mm512_srai_epi64(a, 63); }
 
+FL_INLINE chunk chunk_compress(chunk a, uint64_t bits)
+{
+    return _mm512_mask_compress_epi64(a, (__mmask8)bits, a);
+}
+
 FL_INLINE uint64_t chunk_zero_bits(chunk a, int size)
 {
     const chunk zero = _mm512_setzero_si512();

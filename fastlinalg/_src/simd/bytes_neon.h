@@ -18,6 +18,13 @@ FL_INLINE chunk chunk_sub(chunk a, chunk b) { return vsubq_u64(a, b); }
 FL_INLINE chunk chunk_negative(chunk a) { return vcltzq_s64(vreinterpretq_s64_u64(a)); }
 FL_INLINE chunk chunk_multiply(chunk a, chunk b) { return vmull_u32(vmovn_u64(a), vmovn_u64(b)); }
 
+FL_INLINE chunk chunk_shift_right(chunk a, int bits) { return vshlq_u64(a, vdupq_n_s64(-bits)); }
+
+FL_INLINE chunk chunk_compress(chunk a, uint64_t bits)
+{
+    return vbslq_u64(vdupq_n_u64(0 - (bits & 1)), a, vdupq_laneq_u64(a, 1));
+}
+
 /* One bit for each of eight bytes that are all zeros or all ones. */
 FL_INLINE uint64_t bit_per_byte(uint8x8_t flags)
 {

@@ -21,6 +21,8 @@ FL_INLINE chunk chunk_add(chunk a, chunk b) { return a + b; }
 FL_INLINE chunk chunk_sub(chunk a, chunk b) { return a - b; }
 FL_INLINE chunk chunk_negative(chunk a) { return 0 - (a >> 63); }
 FL_INLINE chunk chunk_multiply(chunk a, chunk b) { return (a & UINT32_MAX) * (b & UINT32_MAX); }
+FL_INLINE chunk chunk_shift_right(chunk a, int bits) { return a >> bits; }
+FL_INLINE chunk chunk_compress(chunk a, uint64_t bits) { return bits ? a : 0; }
 
 FL_INLINE uint64_t chunk_zero_bits(chunk a, int size)
 {

@@ -15,6 +15,12 @@ typedef __m128i chunk;
 FL_INLINE chunk chunk_splat(uint64_t a) { return _mm_set1_epi64x((int64_t)a); }
 FL_INLINE chunk chunk_negative(chunk a) { return _mm_shuffle_epi32(_mm_srai_epi32(a, 31), 0xf5); }
 
+FL_INLINE chunk chunk_compress(chunk a, uint64_t bits)
+{
+    const chunk drops_first = _mm_cvtsi64_si128((int64_t)(bits & 1) - 1);
+    return _mm_xor_si128(a, chunk_and(drops_first, _mm_xor_si128(a, _mm_unpackhi_epi64(a, a))));
+}
+
 FL_INLINE uint64_t chunk_zero_bits(chunk a, int size)
 {
     const chunk zero = _mm_setzero_si128(), words = _mm_cmpeq_epi32(a, zero);

@@ -11,6 +11,11 @@ FL_INLINE chunk chunk_add(chunk a, chunk b) { return MM_LANES(add_epi64)(a, b); 
 FL_INLINE chunk chunk_sub(chunk a, chunk b) { return MM_LANES(sub_epi64)(a, b); }
 FL_INLINE chunk chunk_multiply(chunk a, chunk b) { return MM_LANES(mul_epu32)(a, b); }
 
+FL_INLINE chunk chunk_shift_right(chunk a, int bits)
+{
+    return MM_LANES(srl_epi64)(a, _mm_cvtsi32_si128(bits));
+}
+
 FL_INLINE void store_widened(uint16_t *to, uint64_t bytes, int base)
 {
     const __m128i wide = _mm_unpacklo_epi8(_mm_cvtsi64_si128((int64_t)bytes), _mm_setzero_si128());

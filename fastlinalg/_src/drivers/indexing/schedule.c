@@ -20,6 +20,12 @@ typedef struct {
     ptrdiff_t span; /* the bytes that the offsets range over */
 } offset_pattern;
 
+/* Whether the lines at the offsets are more than `bytes` in all. */
+static bool touches_more(offset_pattern pattern, ptrdiff_t bytes)
+{
+    return pattern.span > bytes && pattern.axis.length > bytes / FL_CACHE_LINE;
+}
+
 static void add_indexed_axes(fl_nest *nest, const fl_selection *selection)
 {
     for (int i = 0; i < selection->index_count; i++) {
@@ -281,7 +287,7 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
     if (stores_one_slice(transfer) && !habits.repeats && !has_slices &&
         pattern.span > 4 * CACHE_BYTES)
         divide_positions(schedule, transfer, pattern, threads);
-    else if (has_slices || (!habits.repeats && pattern.span > 8 * CACHE_BYTES))
+    else if (has_slices || (!habits.repeats && touches_more(pattern, 8 * CACHE_BYTES)))
         appoint_owners(schedule, pattern, threads);
 }
 
@@ -302,8 +308,9 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl
         0.25 * (double)fl_positions(selection);
 
     const offset_habits habits = habits_of(context->isa, selection, schedule->cycles);
-    schedule->prefetch = tiling->run.length > 1 ? pattern.span > CACHE_BYTES
-                                                : habits.jumps && pattern.span > 2 * CACHE_BYTES;
+    schedule->prefetch = tiling->run.length > 1
+                             ? pattern.span > CACHE_BYTES
+                             : habits.jumps && touches_more(pattern, 4 * CACHE_BYTES);
 
     schedule->part_length = fl_positions(selection);
     schedule->owners = 1;

@@ -42,24 +42,25 @@ static ptrdiff_t select_by_indices(fl_isa isa, const fl_selection *selection, pt
     return length;
 }
 
+/* The offset of a position is that along the last axis, as if it had no end, plus a correction
+ * each time that an axis is used up. */
 static ptrdiff_t select_by_mask(fl_isa isa, const fl_selection *selection, ptrdiff_t begin,
-                                ptrdiff_t length, ptrdiff_t *offsets, ptrdiff_t *coordinates)
+                                ptrdiff_t length, ptrdiff_t *offsets, ptrdiff_t *work)
 {
     const fl_nonzero_kernels *kernels = fl_nonzero_kernels_for(isa);
     const fl_view *masked = &selection->masked;
-    uint16_t *steps = (uint16_t *)(coordinates + length);
-    const char *flags = fl_view_read(isa, &selection->mask, 1, begin, length, (char *)coordinates);
+    uint16_t *steps = (uint16_t *)(work + length);
+    const char *flags = fl_view_read(isa, &selection->mask, 1, begin, length, (char *)work);
     const ptrdiff_t found = kernels->find((fl_zero_test){1, UINT64_MAX}, flags, length, steps);
-    if (masked->ndim == 1) {
-        fl_offset_kernels_for(isa)->scale_steps(steps, found, begin, masked->strides[0], offsets);
-        return found;
-    }
     for (int i = masked->ndim - 1; found && i >= 0; i--) {
-        const fl_indexed_axis axis = {masked->shape[i], masked->strides[i], sizeof *offsets, true};
-        kernels->unravel(steps, found, begin % axis.extent, axis.extent, coordinates);
-        fl_offset_kernels_for(isa)->offsets(&axis, (const char *)coordinates, found,
-                                            i == masked->ndim - 1, offsets);
-        begin /= axis.extent;
+        const bool is_last = i == masked->ndim - 1;
+        const ptrdiff_t overrun = is_last ? 0 : masked->shape[i + 1] * masked->strides[i + 1];
+        fl_offset_kernels_for(isa)->scale_steps(steps, found, begin, masked->strides[i] - overrun,
+                                                is_last, offsets);
+        if (i > 0) {
+            kernels->unravel(steps, found, begin % masked->shape[i], masked->shape[i], NULL);
+            begin /= masked->shape[i];
+        }
     }
     return found;
 }

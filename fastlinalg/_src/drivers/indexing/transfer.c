@@ -32,31 +32,14 @@ static bool lists_dense_offsets(const transfer_job *job, const offset_block *blo
     return dense->ndim > 1 || (block->count < block->selected && dense->strides[0] != 0);
 }
 
-FL_INLINE void keep(ptrdiff_t *offsets, const uint16_t *kept, ptrdiff_t count)
+static void keep_owned(const transfer_job *job, offset_block *block, int number)
 {
-    for (ptrdiff_t i = 0; i < count; i++)
-        offsets[i] = offsets[kept[i]];
-}
-
-/* Drops the offsets of other owners, and lists the dense offsets of the rest. */
-static void keep_owned(const transfer_job *job, offset_block *block, int owner)
-{
-    const fl_offset_kernels *kernels = fl_offset_kernels_for(job->isa);
     const fl_view *dense = &job->transfer->dense_slices;
-    uint16_t *kept = block->work;
-    char *flags = (char *)(kept + block->selected + FL_SCAN_SLACK);
-    kernels->mark_owned(block->offsets, block->selected, job->schedule.granule_bits, owner,
-                        job->schedule.owners, flags);
-    block->count = fl_nonzero_kernels_for(job->isa)->find((fl_zero_test){1, UINT64_MAX}, flags,
-                                                          block->selected, kept);
-    if (block->count == block->selected)
-        return;
-    keep(block->offsets, kept, block->count);
-    if (dense->ndim > 1)
-        keep(block->dense_offsets, kept, block->count);
-    else if (lists_dense_offsets(job, block))
-        kernels->scale_steps(kept, block->count, block->first, dense->strides[0],
-                             block->dense_offsets);
+    const fl_owner owner = {number, job->schedule.owners, job->schedule.granule_bits};
+    const fl_progression evenly = {block->first * dense->strides[0], dense->strides[0]};
+    block->count = fl_offset_kernels_for(job->isa)->keep_owned(owner, block->selected,
+                                                               block->offsets, block->dense_offsets,
+                                                               dense->ndim > 1 ? NULL : &evenly);
 }
 
 static bool fill_block(const transfer_job *job, offset_block *block, ptrdiff_t length,
@@ -155,10 +138,11 @@ static void run_bundles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
 {
     const transfer_job *job = data;
     ptrdiff_t *scratch = worker->scratch;
+    const ptrdiff_t room = job->block_length + FL_SCAN_SLACK;
     offset_block block = {.begin = -1,
                           .offsets = scratch,
-                          .dense_offsets = scratch + job->block_length,
-                          .work = scratch + 2 * job->block_length};
+                          .dense_offsets = scratch + room,
+                          .work = scratch + 2 * room};
     if (job->bundles < job->items) {
         begin = begin * job->items / job->bundles;
         end = end * job->items / job->bundles;
@@ -193,7 +177,8 @@ fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, bool
     job.bundles =
         schedule->cycles < threads * SHORT_SHARE_CYCLES ? fl_min(threads, job.items) : job.items;
     const ptrdiff_t scratch =
-        2 * job.block_length * (ptrdiff_t)sizeof(ptrdiff_t) + FL_WORK_BYTES(job.block_length);
+        2 * (job.block_length + FL_SCAN_SLACK) * (ptrdiff_t)sizeof(ptrdiff_t) +
+        FL_WORK_BYTES(job.block_length);
     return fl_parallel_for(context,
                            &(fl_loop){run_bundles, &job, job.bundles,
                                       schedule->cycles / (double)job.bundles, (size_t)scratch});

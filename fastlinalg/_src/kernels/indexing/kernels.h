@@ -65,6 +65,15 @@ typedef struct {
     bool is_signed;
 } fl_indexed_axis;
 
+/* One of some threads that share out an array, in granules of 2^granule_bits bytes. */
+typedef struct {
+    int number, of, granule_bits;
+} fl_owner;
+
+typedef struct {
+    ptrdiff_t first, step;
+} fl_progression;
+
 typedef struct {
     /* Converts contiguous indices to the 64 bits that the next three take. */
     void (*widen)(const fl_indexed_axis *axis, const char *indices, ptrdiff_t count, ptrdiff_t *to);
@@ -76,12 +85,14 @@ typedef struct {
      * indices were in range, having read each of them once. */
     bool (*offsets)(const fl_indexed_axis *axis, const char *indices, ptrdiff_t count, bool first,
                     ptrdiff_t *offsets);
-    /* The offsets of start + steps along one axis. */
+    /* Sets or adds (start + steps) * stride, for steps below FL_SCAN_ITEMS. */
     void (*scale_steps)(const uint16_t *steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t stride,
-                        ptrdiff_t *offsets);
-    /* Sets a byte for each offset: whether it belongs to `owner`. */
-    void (*mark_owned)(const ptrdiff_t *offsets, ptrdiff_t count, int granule_bits, int owner,
-                       int owners, char *flags);
+                        bool first, ptrdiff_t *offsets);
+    /* Keeps, in order, the offsets of an owner and their dense offsets, and returns their number.
+     * The latter come from `dense` unless it is NULL. Both lists need FL_SCAN_SLACK more entries.
+     */
+    ptrdiff_t (*keep_owned)(fl_owner owner, ptrdiff_t count, ptrdiff_t *offsets,
+                            ptrdiff_t *dense_offsets, const fl_progression *dense);
 } fl_offset_kernels;
 
 /* Finding nonzeros. */
@@ -102,7 +113,8 @@ typedef struct {
      * Up to FL_SCAN_SLACK entries after them are overwritten. */
     ptrdiff_t (*find)(fl_zero_test test, const char *items, ptrdiff_t count, uint16_t *positions);
     /* One digit of a mixed-radix addition: divides each of start + steps, which ascend, by
-     * `length`. The remainders are the coordinates, and the quotients replace the steps. */
+     * `length`. The quotients replace the steps, and the remainders are the coordinates, if
+     * those are wanted. */
     void (*unravel)(uint16_t *steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length,
                     ptrdiff_t *coordinates);
 } fl_nonzero_kernels;

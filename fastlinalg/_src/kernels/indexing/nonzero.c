@@ -186,19 +186,18 @@ static ptrdiff_t find(fl_zero_test test, const char *items, ptrdiff_t count, uin
     return total;
 }
 
-static void unravel(uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length,
-                    ptrdiff_t *restrict coordinates)
+FL_INLINE void divide(bool writes, uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length, ptrdiff_t *restrict coordinates)
 {
     if (steps[count - 1] < length - start) {
         for (ptrdiff_t i = 0; i < count; i++) {
-            coordinates[i] = start + steps[i];
+            if (writes) coordinates[i] = start + steps[i];
             steps[i] = 0;
         }
     } else if (length > FL_SCAN_ITEMS) {
         const uint16_t room = (uint16_t)(length - start);
         for (ptrdiff_t i = 0; i < count; i++) {
             const uint16_t wraps = steps[i] >= room;
-            coordinates[i] = start + steps[i] - (length & -(ptrdiff_t)wraps);
+            if (writes) coordinates[i] = start + steps[i] - (length & -(ptrdiff_t)wraps);
             steps[i] = wraps;
         }
     } else {
@@ -206,10 +205,18 @@ static void unravel(uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start, 
         const float reciprocal = 1 / (float)length, middle = (float)start + 0.5f;
         for (ptrdiff_t i = 0; i < count; i++) {
             const uint16_t quotient = (uint16_t)(int32_t)(((float)steps[i] + middle) * reciprocal);
-            coordinates[i] = (uint16_t)(steps[i] + (uint16_t)start - quotient * (uint16_t)length);
+            if (writes) coordinates[i] = (uint16_t)(steps[i] + (uint16_t)start - quotient * (uint16_t)length);
             steps[i] = quotient;
         }
     }
+}
+
+static void unravel(uint16_t *steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length, ptrdiff_t *coordinates)
+{
+    if (coordinates)
+        divide(true, steps, count, start, length, coordinates);
+    else
+        divide(false, steps, count, start, length, NULL);
 }
 
 const fl_nonzero_kernels FL_VARIANT(fl_nonzero_kernels) = {tally, find, unravel};

@@ -95,28 +95,60 @@ static bool offsets_along(const fl_indexed_axis *axis, const char *indices, ptrd
                  : convert(ADD, axis, indices, count, offsets);
 }
 
-/* Owners get whole granules, so that they seldom share a cache line, and get them by a hash, so
- * that clustered or evenly spaced indices are still shared out evenly. */
-static void mark_owned(const ptrdiff_t *restrict offsets, ptrdiff_t count, int granule_bits,
-                       int owner, int owners, char *restrict flags)
+FL_INLINE void scale(offset_use use, const uint16_t *restrict steps, ptrdiff_t count,
+                     uint64_t start, uint64_t stride, uint64_t *restrict offsets)
 {
-    const uint32_t golden_ratio = 0x9e3779b9, share = UINT32_MAX / (uint32_t)owners;
-    const uint32_t first = (uint32_t)owner * share;
-    const uint32_t width = owner == owners - 1 ? UINT32_MAX - first : share - 1;
-    for (ptrdiff_t i = 0; i < count; i++)
-        flags[i] = (uint32_t)((uint64_t)offsets[i] >> granule_bits) * golden_ratio - first <= width;
-}
-
-static void scale_steps(const uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start,
-                        ptrdiff_t stride, ptrdiff_t *restrict offsets)
-{
-    if (stride >= 0 && stride <= UINT16_MAX)
+    const int32_t narrow = INT32_MAX / FL_SCAN_ITEMS;
+    if (stride + narrow <= 2 * (uint64_t)narrow)
         for (ptrdiff_t i = 0; i < count; i++)
-            offsets[i] = start * stride + steps[i] * (uint32_t)stride;
+            offsets[i] = (use == SET ? 0 : offsets[i]) + start * stride +
+                         (uint64_t)(steps[i] * (int32_t)stride);
     else
         for (ptrdiff_t i = 0; i < count; i++)
-            offsets[i] = (start + steps[i]) * stride;
+            offsets[i] = (use == SET ? 0 : offsets[i]) + (start + steps[i]) * stride;
+}
+
+static void scale_steps(const uint16_t *steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t stride,
+                        bool first, ptrdiff_t *offsets)
+{
+    if (first)
+        scale(SET, steps, count, (uint64_t)start, (uint64_t)stride, (uint64_t *)offsets);
+    else
+        scale(ADD, steps, count, (uint64_t)start, (uint64_t)stride, (uint64_t *)offsets);
+}
+
+/* Owners get whole granules, so that they seldom share a cache line, and get them by a hash, so
+ * that clustered or evenly spaced indices are still shared out evenly. */
+FL_INLINE uint64_t owned_lanes(chunk offsets, fl_owner owner)
+{
+    const chunk golden_ratio = chunk_splat(0x9e3779b9);
+    const chunk hash = chunk_multiply(chunk_shift_right(offsets, owner.granule_bits), golden_ratio);
+    const chunk owners =
+        chunk_shift_right(chunk_multiply(hash, chunk_splat((uint64_t)owner.of)), 32);
+    return chunk_zero_bits(chunk_sub(owners, chunk_splat((uint64_t)owner.number)), 8);
+}
+
+static ptrdiff_t keep_owned(fl_owner owner, ptrdiff_t count, ptrdiff_t *offsets,
+                            ptrdiff_t *dense_offsets, const fl_progression *dense)
+{
+    ptrdiff_t lanes[CHUNK_LANES];
+    for (int i = 0; i < CHUNK_LANES; i++)
+        lanes[i] = dense ? dense->first + i * dense->step : 0;
+    const chunk advance = chunk_splat(dense ? (uint64_t)dense->step * CHUNK_LANES : 0);
+    chunk terms = chunk_load(lanes);
+    ptrdiff_t kept = 0;
+    for (ptrdiff_t i = 0; i < count; i += CHUNK_LANES, terms = chunk_add(terms, advance)) {
+        const chunk next = chunk_load(offsets + i);
+        uint64_t bits = owned_lanes(next, owner);
+        if (count - i < CHUNK_LANES)
+            bits &= ((uint64_t)1 << (count - i)) - 1;
+        chunk_store(offsets + kept, chunk_compress(next, bits));
+        chunk_store(dense_offsets + kept,
+                    chunk_compress(dense ? terms : chunk_load(dense_offsets + i), bits));
+        kept += CHUNK_LANES > 2 ? count_bits(bits) : (ptrdiff_t)(bits - bits / 2);
+    }
+    return kept;
 }
 
 const fl_offset_kernels FL_VARIANT(fl_offset_kernels) = {widen,         fold,        in_range,
-                                                         offsets_along, scale_steps, mark_owned};
+                                                         offsets_along, scale_steps, keep_owned};
