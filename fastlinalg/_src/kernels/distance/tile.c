@@ -62,7 +62,7 @@ typedef struct {
 FL_INLINE void sum_tile(term_kind kind, int rows, int vecs, tile t)
 {
     const int sums = fl_term_sums(kind.term);
-    for (ptrdiff_t k = 0; k < t.depth; t.fresh = false) {
+    for (ptrdiff_t k = 0; k < t.depth || t.fresh; t.fresh = false) {
         vec sum[ROWS][TILE_VECS][FL_MAX_SUMS];
         FL_UNROLL for (int i = 0; i < rows; i++)
             FL_UNROLL for (int j = 0; j < vecs; j++)

@@ -1,0 +1,161 @@
+"""Gradients, against their definition and against finite differences."""
+
+import numpy as np
+import pytest
+from distance.reference import DTYPES, normal, parameters, points
+from numpy.testing import assert_allclose, assert_array_equal
+from support import LAYOUTS
+
+from fastlinalg.spatial.distance import (
+    cdist,
+    cdist_grad,
+    paired_distances,
+    paired_distances_grad,
+    pdist,
+    pdist_grad,
+)
+
+POWERS = [0.5, 0.7, 1, 1.5, 2, 2.7, 3, 4, np.inf]
+CASES = [("minkowski", {"p": p}) for p in POWERS] + [("sqeuclidean", {}), ("cosine", {})]
+every_case = pytest.mark.parametrize(("metric", "options"), CASES)
+
+
+def slope(metric, x, y, p=2, w=1):
+    """Return the derivative of each pair's distance with respect to x."""
+    diff = x - y
+    if metric == "sqeuclidean":
+        return 2 * w * diff
+    if metric == "cosine":
+        xx, xy, yy = ((w * a * b).sum(-1, keepdims=True) for a, b in ((x, x), (x, y), (y, y)))
+        return w * (x * xy / xx - y) / np.sqrt(xx * yy)
+    size = np.abs(diff) * (w > 0)
+    if p == np.inf:
+        return np.sign(diff) * (size == size.max(-1, keepdims=True))
+    dist = (w * size**p).sum(-1, keepdims=True) ** (1 / p)
+    with np.errstate(all="ignore"):
+        return np.where(size == 0, 0, w * np.sign(diff) * (size / dist) ** (p - 1))
+
+
+def assert_is_sum(got, terms, axis, dtype):
+    """A sum's error is in proportion to the size of its terms."""
+    assert got.dtype == dtype
+    size = np.abs(terms).sum(axis).max(-1, keepdims=True)
+    assert (np.abs(got - terms.sum(axis)) <= (1e-5 if dtype == np.float32 else 1e-13) * size).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("weighted", [False, True])
+@every_case
+def test_against_the_definition(simd, metric, options, weighted, dtype):
+    for m, n, d in [(1, 2, 3), (13, 30, 17), (5, 7, 300), (100, 270, 3)]:
+        x, y, grad = points(metric, m, d), points(metric, n, d, seed=1), normal(m, n)
+        given = options | parameters("cityblock", d, weighted)
+        call = given | {"metric": metric, "dtype": dtype}
+        dx = grad[..., None] * slope(metric, x[:, None], y, **given)
+        dy = grad[..., None] * slope(metric, y, x[:, None], **given)
+        for dist in (None, cdist(x, y, **call)):
+            for got in (
+                cdist_grad(x, y, grad, dist=dist, **call),
+                paired_distances_grad(x[:, None], y, grad, dist=dist, **call),
+            ):
+                assert_is_sum(got[0].reshape(m, d), dx, 1, dtype)
+                assert_is_sum(got[1], dy, 0, dtype)
+
+        square = np.triu(normal(n, n), 1)
+        terms = (square + square.T)[..., None] * slope(metric, y[:, None], y, **given)
+        for dist in (None, pdist(y, **call)):
+            got = pdist_grad(y, square[np.triu_indices(n, 1)], dist=dist, **call)
+            assert_is_sum(got, terms, 1, dtype)
+
+        got = paired_distances_grad(x, y[:m], grad.diagonal(), **call)
+        assert_is_sum(got[0], dx[range(m), range(m), None], 1, dtype)
+        assert_is_sum(got[1], dy[range(m), range(m), None], 1, dtype)
+
+
+@every_case
+@pytest.mark.parametrize(
+    ("forward", "backward", "shapes"),
+    [
+        (pdist, pdist_grad, [(2, 5, 3)]),
+        (cdist, cdist_grad, [(2, 1, 4, 3), (3, 5, 3)]),
+        (paired_distances, paired_distances_grad, [(2, 1, 3), (4, 3)]),
+    ],
+)
+def test_against_finite_differences(metric, options, forward, backward, shapes):
+    arrays, step = [normal(*shape) for shape in shapes], 1e-7
+    grad = normal(*forward(*arrays).shape)
+    results = backward(*arrays, grad, metric, **options)
+    for a, got in zip(arrays, [results] if len(arrays) == 1 else results, strict=True):
+        want = np.empty_like(a)
+        for index in np.ndindex(a.shape):
+            sides, value = [], a[index]
+            for a[index] in (value + step, value - step):
+                sides.append((grad * forward(*arrays, metric, **options)).sum())
+            a[index], want[index] = value, (sides[0] - sides[1]) / (2 * step)
+        assert_allclose(got, want, rtol=1e-5, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_kinks_contribute_zero(simd, dtype):
+    def gradient(x, p):
+        return pdist_grad(x, np.ones(len(pdist(x))), "minkowski", p=p, dtype=dtype)
+
+    want = [[-0.6, -0.8], [-0.6, -0.8], [1.2, 1.6]]
+    assert_allclose(gradient([[1, 2], [1, 2], [4, 6]], 2), want, rtol=1e-6)
+    assert_allclose(gradient([[0, 0], [0, 4]], 0.5), [[0, -1], [0, 1]], rtol=1e-6)
+    assert gradient([[0, 0, 0], [2, -2, 1]], np.inf).tolist() == [[-1, 1, 0], [1, -1, 0]]
+    assert not gradient(normal(5, 3), 0).any()
+    for p in POWERS:
+        assert not gradient(np.ones((5, 3)), p).any()
+        options = {"p": p, "dtype": dtype}
+        assert not np.any(paired_distances_grad([1, 2], [1, 2], 1, "minkowski", **options))
+
+
+@pytest.mark.parametrize("p", POWERS)
+@pytest.mark.parametrize(("dtype", "exponent"), [(np.float64, 900), (np.float32, 100)])
+def test_scaling_the_points_changes_nothing(simd, p, dtype, exponent):
+    x, grad, options = points("minkowski", 9, 5), normal(36), {"p": p, "dtype": dtype}
+    want = pdist_grad(x, grad, "minkowski", **options)
+    for scale in (2.0**exponent, 2.0**-exponent):
+        got = pdist_grad(x * scale, grad, "minkowski", **options)
+        assert_allclose(got, want, atol=200 * np.finfo(dtype).eps * np.abs(want).max(), rtol=0)
+
+
+@every_case
+def test_nan_reaches_its_own_row(simd, metric, options):
+    x, y = normal(5, 3), normal(4, 3)
+    x[1] = np.nan
+    dx, dy = cdist_grad(x, y, np.ones((5, 4)), metric, **options)
+    assert_array_equal(np.isnan(dx), np.isnan(x))
+    assert np.isnan(dy).all()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(layout):
+    x, y, grad = normal(9, 4), normal(7, 4), normal(9, 7)
+    arrays = [LAYOUTS[layout](a) for a in (x, y, grad, cdist(x, y))]
+    for metric in ("euclidean", "cosine"):
+        got = cdist_grad(*arrays[:3], metric, dist=arrays[3] if metric == "euclidean" else None)
+        for each, want in zip(got, cdist_grad(x, y, grad, metric), strict=True):
+            assert_array_equal(each, want)
+
+
+def test_no_pairs_give_zeros():
+    assert pdist_grad(np.ones((1, 3)), []).tolist() == [[0, 0, 0]]
+    dx, dy = cdist_grad(np.ones((2, 3)), np.ones((0, 3)), np.ones((2, 0)))
+    assert (dx.tolist(), dy.shape) == ([[0] * 3] * 2, (0, 3))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"grad": np.ones(5)}, ValueError, r"grad must have the distances' shape, \(6,\); got \(5"),
+        ({"dist": np.ones((4, 4))}, ValueError, "dist must have the distances' shape"),
+        ({"grad": np.ones(6, complex)}, TypeError, "grad must hold real numbers"),
+        ({"metric": "canberra"}, ValueError, "'canberra' has no gradient; expected one of cheb"),
+        ({"metric": max}, ValueError, "has no gradient"),
+    ],
+)
+def test_bad_input(options, error, message):
+    with pytest.raises(error, match=message):
+        pdist_grad(normal(4, 3), **{"grad": np.ones(6)} | options)

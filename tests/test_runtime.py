@@ -1,0 +1,118 @@
+"""The configuration, and what every family shares."""
+
+import doctest
+import importlib
+import importlib.metadata
+import sys
+
+import pytest
+from support import run_python, threads
+
+import fastlinalg
+from fastlinalg._cpu import _limits, _runtime
+
+MODULES = ["fastlinalg", "fastlinalg.indexing", "fastlinalg.linalg", "fastlinalg.spatial.distance"]
+needs_openmp = pytest.mark.skipif(not _runtime.HAS_OPENMP, reason="built without OpenMP")
+
+
+def config(key, **environment):
+    code = f"import fastlinalg; print(fastlinalg.show_config('dicts')[{key!r}])"
+    return run_python(code, **environment)
+
+
+def test_version():
+    assert fastlinalg.__version__ == importlib.metadata.version("fastlinalg")
+
+
+def test_show_config(simd, capsys):
+    assert fastlinalg.show_config() is None
+    printed = capsys.readouterr().out
+    assert f"simd     {simd}" in printed
+    assert ("without OpenMP" in printed) != _runtime.HAS_OPENMP
+    with pytest.raises(ValueError, match="mode must be 'stdout' or 'dicts'; got 'json'"):
+        fastlinalg.show_config("json")
+
+
+def test_the_environment_caps_the_instruction_set():
+    best = _runtime.SUPPORTED_SIMD[-1]
+    assert config("simd", FASTLINALG_SIMD="baseline") == "baseline"
+    assert config("simd", FASTLINALG_SIMD="avx512") == config("simd", FASTLINALG_SIMD=None) == best
+    with pytest.raises(AssertionError, match="must be one of baseline, avx2, avx512; got 'sse'"):
+        config("simd", FASTLINALG_SIMD="sse")
+
+
+@needs_openmp
+def test_the_thread_count_can_be_set():
+    assert config("threads", OMP_NUM_THREADS="5") == "5"
+    with threads(3):
+        assert fastlinalg.show_config("dicts")["threads"] == 3
+
+
+@needs_openmp
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sched_setaffinity")
+def test_the_default_follows_the_affinity():
+    code = """
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import fastlinalg
+        print(fastlinalg.show_config("dicts")["threads"])
+    """
+    assert run_python(code, OMP_NUM_THREADS=None) == "1"
+
+
+@pytest.mark.parametrize(
+    ("files", "cpus", "memory"),
+    [
+        ({"proc/self/cgroup": "0::/a/b"}, None, 9 * 1024),
+        (
+            {
+                "proc/self/cgroup": "0::/a/b",
+                "sys/fs/cgroup/a/cpu.max": "250000 100000",
+                "sys/fs/cgroup/a/b/cpu.max": "max 100000",
+                "sys/fs/cgroup/a/memory.max": "max",
+                "sys/fs/cgroup/a/b/memory.max": "4096",
+            },
+            3,
+            5 * 1024,
+        ),
+        (
+            {
+                "proc/self/cgroup": "4:cpu,cpuacct:/a\n3:memory:/",
+                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "-1",
+                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+                "sys/fs/cgroup/cpu,cpuacct/a/cpu.cfs_quota_us": "50000",
+                "sys/fs/cgroup/cpu,cpuacct/a/cpu.cfs_period_us": "100000",
+                "sys/fs/cgroup/memory/memory.limit_in_bytes": "2048",
+            },
+            1,
+            3 * 1024,
+        ),
+    ],
+)
+def test_container_limits(tmp_path, files, cpus, memory):
+    for name, text in (files | {"proc/meminfo": "MemTotal: 8 kB\nSwapTotal: 1 kB"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert _limits.cpu_quota(str(tmp_path)) == cpus
+    assert _limits.memory_limit(str(tmp_path)) == memory
+
+
+def test_submodules_load_on_first_use_and_scipy_later():
+    code = """
+        import sys, fastlinalg
+        print("fastlinalg.spatial" in sys.modules)
+        print(fastlinalg.spatial.distance.pdist([[0], [2]]), "scipy" in sys.modules)
+    """
+    assert run_python(code).split() == ["False", "[2.]", "False"]
+    with pytest.raises(AttributeError, match="no attribute 'nope'"):
+        _ = fastlinalg.nope
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_every_function_has_an_example_that_runs(name):
+    module, runner = importlib.import_module(name), doctest.DocTestRunner()
+    for function in (getattr(module, each) for each in module.__all__):
+        if callable(function) and function.__module__.startswith("fastlinalg"):
+            [test] = doctest.DocTestFinder(recurse=False).find(function, globs={})
+            assert test.examples, function
+            assert runner.run(test).failed == 0
