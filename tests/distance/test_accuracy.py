@@ -188,7 +188,9 @@ def test_a_million_columns(simd, p, dtype):
     x[1] = 0.1
     want = exact("minkowski", [0], x[1, :1], p=p, w=[10**6])
     options = {"p": p, "dtype": dtype}
-    assert_allclose(pdist(x, "minkowski", **options), [want, 0, want], **promised("minkowski", dtype))
+    assert_allclose(
+        pdist(x, "minkowski", **options), [want, 0, want], **promised("minkowski", dtype)
+    )
     got = paired_distances(x[0], x[1], "minkowski", **options)
     assert_allclose(got, want, **promised("minkowski", dtype))
 

@@ -24,7 +24,15 @@ from fastlinalg.spatial import distance as ours
 
 VARIANTS = [(m, False) for m in METRICS] + [(m, True) for m in WEIGHTED_METRICS]
 # Around the vector, the tile, the packed depth, the compensated depth and the block.
-SHAPES = [(1, 40, 7), (2, 3, 3), (7, 17, 33), (13, 70, 64), (9, 5, 257), (7, 9, 1100), (400, 530, 4)]
+SHAPES = [
+    (1, 40, 7),
+    (2, 3, 3),
+    (7, 17, 33),
+    (13, 70, 64),
+    (9, 5, 257),
+    (7, 9, 1100),
+    (400, 530, 4),
+]
 
 
 def assert_all_functions_agree(metric, x, y, dtype, **options):
@@ -157,7 +165,9 @@ def test_boolean_metrics_of_constant_rows_and_other_values(simd, metric):
 @pytest.mark.parametrize("kind", ["singular", "indefinite", "unsymmetric"])
 def test_mahalanobis_with_any_form(simd, kind):
     x, a = normal(30, 6), normal(6, 6)
-    VI = {"singular": a[:, :2] @ a[:, :2].T, "indefinite": a + a.T, "unsymmetric": a @ a.T + a}[kind]
+    VI = {"singular": a[:, :2] @ a[:, :2].T, "indefinite": a + a.T, "unsymmetric": a @ a.T + a}[
+        kind
+    ]
     with np.errstate(invalid="ignore"):
         want = theirs.cdist(x, x, "mahalanobis", VI=VI)
     assert_allclose(ours.cdist(x, x, "mahalanobis", VI=VI), want, rtol=1e-9)

@@ -47,7 +47,7 @@ def assert_is_sum(got, terms, axis, dtype):
 @pytest.mark.parametrize("weighted", [False, True])
 @every_case
 def test_against_the_definition(simd, metric, options, weighted, dtype):
-    for m, n, d in [(1, 2, 3), (13, 30, 17), (5, 7, 300), (100, 270, 3)]:
+    for m, n, d in [(1, 2, 3), (13, 30, 17), (5, 7, 300), (40, 270, 33), (20, 530, 2)]:
         x, y, grad = points(metric, m, d), points(metric, n, d, seed=1), normal(m, n)
         given = options | parameters("cityblock", d, weighted)
         call = given | {"metric": metric, "dtype": dtype}
@@ -159,3 +159,17 @@ def test_no_pairs_give_zeros():
 def test_bad_input(options, error, message):
     with pytest.raises(error, match=message):
         pdist_grad(normal(4, 3), **{"grad": np.ones(6)} | options)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_short_rows_cut_into_bands(simd, p):
+    x, y, grad = normal(2, 400, 2), normal(2, 1100, 2), normal(2, 400, 1100)
+    terms = grad[..., None] * slope("minkowski", x[:, :, None], y[:, None], p)
+    dx, dy = cdist_grad(x, y, grad, "minkowski", p=p)
+    assert_is_sum(dx, terms, 2, np.float64)
+    assert_is_sum(dy, -terms, 1, np.float64)
+
+    square = np.triu(normal(1100, 1100), 1)
+    terms = (square + square.T)[..., None] * slope("minkowski", y[0, :, None], y[0], p)
+    got = pdist_grad(y[0], square[np.triu_indices(1100, 1)], "minkowski", p=p)
+    assert_is_sum(got, terms, 1, np.float64)

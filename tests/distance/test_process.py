@@ -21,6 +21,7 @@ CALLS = {
     "paired": lambda: d.paired_distances(X[:30, None], X, "cosine"),
     "nearest": lambda: d.nearest(X[:20], X.reshape(-1, 3).repeat(100, 1)[:9000], 3),
     "pdist_grad": lambda: d.pdist_grad(X, np.sin(np.arange(244_650))),
+    "short pdist_grad": lambda: d.pdist_grad(X.reshape(-1, 2)[:2000], np.arange(1_999_000.0)),
     "cdist_grad": lambda: np.vstack(d.cdist_grad(X[:300], X, X.T, "cityblock")),
     "paired_grad": lambda: d.paired_distances_grad(X[:300, None], X, X.T)[1],
 }

@@ -12,7 +12,9 @@ DELIBERATE = {
 
 
 def test_only_deliberate_differences_fail():
-    failed, passed = failures_in_scipys_tests("spatial.distance", "scipy.spatial.tests.test_distance")
+    failed, passed = failures_in_scipys_tests(
+        "spatial.distance", "scipy.spatial.tests.test_distance"
+    )
     assert failed <= DELIBERATE
     assert "test_sqeuclidean_dtypes" in failed, "our functions were not swapped in"
     assert passed > 300

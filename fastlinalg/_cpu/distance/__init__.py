@@ -7,8 +7,9 @@ import numpy as np
 from fastlinalg import _cpu
 from fastlinalg._cpu import _runtime
 from fastlinalg._cpu.distance import _native
-from fastlinalg._cpu.distance._native import Recipe
+from fastlinalg._cpu.distance._gradients import gradients as gradients
 from fastlinalg._cpu.distance._recipes import recipe_for
+from fastlinalg._cpu.distance._rows import both_ready, readable
 from fastlinalg._cpu.distance._shortcuts import shortcut_for
 from fastlinalg._validate import Array
 
@@ -20,32 +21,9 @@ _QUERIES_PER_THREAD = 96  # with fewer, a search divides the rows searched inste
 _ROWS_PER_NEIGHBOUR = 256  # in a part of the rows searched, so that its filter has time to tighten
 
 
-def _readable(a: Array) -> Array:
-    """Return the array in a dtype that the kernels can read."""
-    dtype = a.dtype
-    if dtype.char == "e":
-        return a.astype(np.float32)
-    return a if dtype.isnative else a.astype(dtype.newbyteorder())
-
-
-def _ready(recipe: Recipe, a: Array) -> Array:
-    """Return rows as tiles need them: the array itself if possible, or else the one copy."""
-    a = _readable(a)
-    if recipe.is_ready(a):
-        return a
-    out = _cpu.empty((*a.shape[:-1], recipe.width), recipe.dtype)
-    _native.prepare(recipe, a, out)
-    return out
-
-
-def _both_ready(recipe: Recipe, x: Array, y: Array | None) -> tuple[Array, Array | None]:
-    ready = _ready(recipe, x)
-    return ready, None if y is None else ready if y is x else _ready(recipe, y)
-
-
 def paired(metric: "Metric", x: Array, y: Array, out: Array) -> None:
     """Write the distance from each row of x to its row of y."""
-    _native.paired(recipe_for(metric, x, y), _readable(x), _readable(y), out)
+    _native.paired(recipe_for(metric, x, y), readable(x), readable(y), out)
 
 
 def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
@@ -58,7 +36,7 @@ def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
         paired(metric, x[..., None, :], y[..., None, :, :], out)
     else:
         recipe = recipe_for(metric, x, y)
-        x, y = _both_ready(recipe, x, y)
+        x, y = both_ready(recipe, x, y)
         _native.all_pairs(recipe, x, y, out, shortcut_for(recipe, x, y))
 
 
@@ -68,9 +46,9 @@ def nearest(metric: "Metric", x: Array, y: Array | None, distances: Array, indic
     recipe = recipe_for(metric, x, y)
     tiled = m > _MOST_ROWS_STREAMED
     if tiled:
-        x, y = _both_ready(recipe, x, y)
+        x, y = both_ready(recipe, x, y)
     else:
-        x, y = _readable(x), None if y is None else _readable(y)
+        x, y = readable(x), None if y is None else readable(y)
     shortcut = shortcut_for(recipe, x, y, searching=True) if tiled else None
 
     threads = _runtime.threads()
@@ -84,34 +62,6 @@ def nearest(metric: "Metric", x: Array, y: Array | None, distances: Array, indic
     best = np.argsort(found, kind="stable")[:, :k]
     distances[...] = np.take_along_axis(found, best, axis=1)
     indices[...] = np.take_along_axis(where, best, axis=1)
-
-
-def gradients(
-    metric: "Metric", x: Array, y: Array | None, grad: Array, dist: Array | None, is_paired: bool
-) -> tuple[Array, ...]:
-    """Return the gradients with respect to x and, if there is one, y."""
-    recipe = recipe_for(metric, x, y)
-    results = tuple(_cpu.empty(a.shape, recipe.dtype) for a in (x, y) if a is not None)
-    if recipe.term == "DIFFERENT" or grad.size == 0 or recipe.width == 0:
-        for result in results:
-            result.fill(0)
-        return results
-
-    grad = _readable(grad)
-    dist = _readable(dist) if dist is not None and recipe.slope_needs_distance else None
-    if dist is not None and recipe.term == "LARGEST" and dist.dtype != recipe.dtype:
-        dist = None  # the largest coordinate is found by equality, which needs the same rounding
-    if dist is None and recipe.slope_needs_distance and is_paired and y is not None:
-        dist = _cpu.empty(grad.shape, recipe.dtype)
-        paired(metric, x, y, dist)
-
-    x_ready, y_ready = _both_ready(recipe, x, y)
-    _native.gradient(recipe, x_ready, y_ready, _readable(x), grad, dist, results[0], is_paired)
-    if y is not None and y_ready is not None:
-        if not is_paired:
-            grad, dist = grad.mT, None if dist is None else dist.mT
-        _native.gradient(recipe, y_ready, x_ready, _readable(y), grad, dist, results[1], is_paired)
-    return results
 
 
 def to_square(condensed: Array, square: Array) -> None:

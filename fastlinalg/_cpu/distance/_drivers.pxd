@@ -6,6 +6,7 @@ cdef extern from "drivers/distance/distance.h" nogil:
     ctypedef int fl_term
     ctypedef int fl_combine
     enum: FL_AS_IS
+    enum: FL_MUTUAL_WIDTH
     const char *const *fl_transform_names
     const char *const *fl_term_names
     const char *const *fl_combine_names
@@ -35,7 +36,7 @@ cdef extern from "drivers/distance/distance.h" nogil:
         void (*complete)(fl_metric *metric)
 
     ctypedef enum fl_operand:
-        FL_X, FL_Y, FL_OUT, FL_INDICES, FL_GRAD, FL_DIST, FL_GIVEN
+        FL_X, FL_Y, FL_OUT, FL_INDICES, FL_GRAD, FL_DIST, FL_GIVEN, FL_Y_OUT
         FL_TILE_X, FL_TILE_Y, FL_X_NORMS, FL_Y_NORMS, FL_OPERANDS
 
     ctypedef struct fl_batch:
@@ -67,6 +68,10 @@ cdef extern from "drivers/distance/distance.h" nogil:
     )
     fl_status fl_paired_gradient(fl_context *context, fl_job *job)
     fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job)
+    fl_status fl_mutual_gradient(
+        fl_context *context, fl_job *job, Py_ssize_t row_bands, Py_ssize_t column_bands
+    )
+    fl_status fl_join_gradient(fl_context *context, fl_job *job)
 
 
 cdef extern from "drivers/distance/squareform.h" nogil:

@@ -5,6 +5,8 @@ import numpy as np
 from fastlinalg._cpu.distance._shortcuts import Shortcut
 from fastlinalg._validate import Array
 
+MUTUAL_WIDTH: int
+
 class Recipe:
     dtype: np.dtype[Any]
     transform: str
@@ -57,5 +59,15 @@ def gradient(
     out: Array,
     is_paired: bool,
 ) -> None: ...
+def mutual_gradient(
+    recipe: Recipe,
+    x: Array,
+    y: Array | None,
+    grad: Array,
+    dist: Array | None,
+    x_parts: Array,
+    y_parts: Array,
+) -> None: ...
+def join_gradient(recipe: Recipe, x: Array, given: Array, parts: Array, out: Array) -> None: ...
 def convert_form(condensed: Array, square: Array, to_square: bool) -> None: ...
 def is_symmetric(square: Array, floating: bool) -> bool: ...

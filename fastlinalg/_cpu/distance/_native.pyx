@@ -18,6 +18,7 @@ cdef dict numbered(const char *const *names):
     return codes
 
 
+MUTUAL_WIDTH = c.FL_MUTUAL_WIDTH
 cdef dict TRANSFORMS = numbered(c.fl_transform_names)
 cdef dict TERMS = numbered(c.fl_term_names)
 cdef dict COMBINATIONS = numbered(c.fl_combine_names)
@@ -235,6 +236,43 @@ def gradient(
     attach(&job, c.FL_GRAD, grad, pair_axes)
     attach(&job, c.FL_DIST, dist, pair_axes)
     run(c.fl_paired_gradient if is_paired else c.fl_all_pairs_gradient, &job)
+
+
+def mutual_gradient(
+    Recipe recipe,
+    cnp.ndarray x,
+    cnp.ndarray y,
+    cnp.ndarray grad,
+    cnp.ndarray dist,
+    cnp.ndarray x_parts,
+    cnp.ndarray y_parts,
+):
+    """Write parts of both gradients, each with the shape (..., parts, rows, columns)."""
+    cdef c.fl_job job
+    cdef int pair_axes = 1 if y is None else 2, axis = x_parts.ndim - 3
+    cdef Py_ssize_t row_bands = y_parts.shape[axis], column_bands = x_parts.shape[axis]
+    start(&job, recipe, grad, pair_axes)
+    attach_rows(&job, x, y)
+    attach(&job, c.FL_GRAD, grad, pair_axes)
+    attach(&job, c.FL_DIST, dist, pair_axes)
+    attach(&job, c.FL_OUT, x_parts[..., 0, :, :], 2)
+    attach(&job, c.FL_Y_OUT, y_parts[..., 0, :, :], 2)
+    cdef fl_context context = context_for(&job)
+    with nogil:
+        status = c.fl_mutual_gradient(&context, &job, row_bands, column_bands)
+    check(status)
+
+
+def join_gradient(
+    Recipe recipe, cnp.ndarray x, cnp.ndarray given, cnp.ndarray parts, cnp.ndarray out
+):
+    cdef c.fl_job job
+    start(&job, recipe, parts, 2)
+    attach_rows(&job, x[..., None, :, :], None)
+    attach(&job, c.FL_GIVEN, given[..., None, :, :], 2)
+    attach(&job, c.FL_GRAD, parts, 2)
+    attach(&job, c.FL_OUT, out[..., None, :, :], 2)
+    run(c.fl_join_gradient, &job)
 
 
 cdef c.fl_forms forms_of(cnp.ndarray condensed, cnp.ndarray square) noexcept:

@@ -1,7 +1,9 @@
 py.install_sources(
   '__init__.py',
   '_native.pyi',
+  '_gradients.py',
   '_recipes.py',
+  '_rows.py',
   '_shortcuts.py',
   subdir: 'fastlinalg/_cpu/distance',
 )

@@ -71,6 +71,13 @@ FL_INLINE vec vec_splat_bits(real_bits bits)
     return vec_splat(value);
 }
 
+FL_INLINE real vec_first(vec a)
+{
+    real lanes[VEC_LANES];
+    vec_store(lanes, a);
+    return lanes[0];
+}
+
 /* A load or store of min(count, VEC_LANES) lanes, for the loops whose last vector is short. */
 FL_INLINE vec vec_load_upto(const real *from, ptrdiff_t count)
 {

@@ -14,6 +14,7 @@ typedef enum {
     FL_GRAD,    /* of the distances */
     FL_DIST,    /* the distances, if known */
     FL_GIVEN,   /* X before its transform */
+    FL_Y_OUT,   /* the parts of a gradient with respect to Y */
     /* For a shortcut: the rows that its tiles read, and their squared norms. */
     FL_TILE_X,
     FL_TILE_Y,
@@ -70,5 +71,13 @@ fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t se
  * OUT must not be empty. */
 fl_status fl_paired_gradient(fl_context *context, fl_job *job);
 fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job);
+/* The second of those with respect to X and Y, in parts, for rows of up to FL_MUTUAL_WIDTH. The
+ * pairs are cut into a grid. Each band of its columns writes a part of X's gradient, one below the
+ * other in OUT, and each band of its rows does so for Y in Y_OUT. Neither may be broadcast. */
+fl_status fl_mutual_gradient(fl_context *context, fl_job *job, ptrdiff_t row_bands,
+                             ptrdiff_t column_bands);
+/* Completes a gradient from such parts, which are in GRAD along an axis on which OUT is broadcast.
+ */
+fl_status fl_join_gradient(fl_context *context, fl_job *job);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "drivers/distance/blocks.h"
 
-enum { MOST_ROWS = 8 * FL_GRADIENT_ROWS, BLOCKS_PER_THREAD = 4 };
+enum { MOST_ROWS = 8 * FL_GRADIENT_ROWS, GATHERED_COLUMNS = 16, BLOCKS_PER_THREAD = 4 };
 
 typedef struct gradient {
     const fl_job *job;
@@ -55,12 +55,24 @@ static void gather(const fl_job *job, fl_matrix pairs, const fl_block *block, fl
         if (i >= block->j)
             fl_put(job, fl_from(to, i - block->i, i - block->j).data, 0);
     }
-    for (ptrdiff_t j = block->j; j < fl_min(right, bottom - 1); j++) {
-        const ptrdiff_t i = fl_max(block->i, j + 1);
-        const fl_matrix from = fl_from(pairs, 0, fl_condensed(job->n, j, i));
-        fl_matrix column = fl_from(to, i - block->i, j - block->j);
-        column.column_stride = to.row_stride;
-        job->kernels->load(&from, 1, bottom - i, &column);
+    for (ptrdiff_t left = block->j; left < fl_min(right, bottom - 1); left += GATHERED_COLUMNS) {
+        const ptrdiff_t end = fl_min(left + GATHERED_COLUMNS, fl_min(right, bottom - 1));
+        /* Whole columns are lined up first, so that they can be transposed by vectors. */
+        double room[GATHERED_COLUMNS * MOST_ROWS];
+        const bool whole = end <= block->i;
+        const fl_matrix target = fl_from(to, 0, left - block->j);
+        const fl_matrix lines =
+            whole ? fl_working_matrix(job, room, MOST_ROWS) : fl_transposed_matrix(target);
+        for (ptrdiff_t j = left; j < end; j++) {
+            const ptrdiff_t i = fl_max(block->i, j + 1);
+            const fl_matrix from = fl_from(pairs, 0, fl_condensed(job->n, j, i));
+            const fl_matrix line = fl_from(lines, j - left, i - block->i);
+            job->kernels->load(&from, 1, bottom - i, &line);
+        }
+        if (whole) {
+            const fl_matrix columns = fl_transposed_matrix(lines);
+            job->kernels->load(&columns, block->rows, end - left, &target);
+        }
     }
 }
 
@@ -88,12 +100,24 @@ static void add_all_pairs(const gradient *plan, const fl_matrix operands[], ptrd
                                          .factors = factors.data,
                                          .scales = scales.data,
                                          .panels = scratch + plan->panels};
+        for (ptrdiff_t i = 0; i < rows; i++)
+            job->kernels->weigh(&job->metric, &share, i,
+                                &(fl_weighing){fl_row(&factors, i), fl_row(&scales, i), 0});
+        fl_clear_spare_rows(job, &share, FL_GRADIENT_ROWS);
         for (ptrdiff_t start = 0; start < job->metric.width; start += FL_GRADIENT_DEPTH) {
             if (job->n * job->metric.width > 1024 && fl_cancelled(worker))
                 return;
             job->kernels->add_block_gradient(&job->metric, &share, start);
         }
     }
+}
+
+static void add_part(const gradient *plan, const fl_matrix operands[], ptrdiff_t first,
+                     ptrdiff_t rows, fl_worker *worker)
+{
+    (void)worker;
+    plan->job->kernels->add_reals(fl_row(&operands[FL_GRAD], first), rows * plan->job->metric.width,
+                                  fl_row(&operands[FL_OUT], first));
 }
 
 static void finish_rows(const gradient *plan, const fl_matrix operands[], ptrdiff_t first,
@@ -165,6 +189,13 @@ fl_status fl_paired_gradient(fl_context *context, fl_job *job)
     plan.scales = fl_reserve(&scratch_bytes, plan.rows * job->kernels->size);
     const double pair_cycles = 20 + 3 * fl_read_cycles(job) + fl_pair_cycles(job);
     return for_rows(context, &plan, (double)plan.summed.size * pair_cycles, scratch_bytes);
+}
+
+fl_status fl_join_gradient(fl_context *context, fl_job *job)
+{
+    gradient plan = {.add = add_part, .rows = fl_min(job->m, 1 + 4096 / job->metric.width)};
+    split_off_sums(job, &plan);
+    return for_rows(context, &plan, 20 + (double)(plan.summed.size * job->metric.width), 0);
 }
 
 fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job)

@@ -1,6 +1,15 @@
 distance_drivers = static_library(
   'distance',
-  files('all_pairs.c', 'blocks.c', 'gradient.c', 'job.c', 'nearest.c', 'squareform.c', 'stream.c'),
+  files(
+    'all_pairs.c',
+    'blocks.c',
+    'gradient.c',
+    'job.c',
+    'mutual_gradient.c',
+    'nearest.c',
+    'squareform.c',
+    'stream.c',
+  ),
   c_args: strict_args,
   link_with: distance_kernels,
   kwargs: library_defaults,

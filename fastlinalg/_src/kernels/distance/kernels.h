@@ -40,6 +40,11 @@ FL_INLINE fl_matrix fl_from(fl_matrix a, ptrdiff_t row, ptrdiff_t column)
 
 FL_INLINE void *fl_row(const fl_matrix *a, ptrdiff_t row) { return a->data + row * a->row_stride; }
 
+FL_INLINE fl_matrix fl_transposed_matrix(fl_matrix a)
+{
+    return (fl_matrix){a.data, a.column_stride, a.row_stride, a.element};
+}
+
 enum {
     FL_STRIP_ROWS = 6,
     FL_DEPTH = 256,       /* columns that are packed at a time */
@@ -74,15 +79,25 @@ typedef struct {
 typedef struct {
     fl_matrix x, y, out;
     ptrdiff_t rows, count;
-    void *factors, *scales; /* [rows, rounded up][FL_GRADIENT_STRIDE]: at first grad and dist */
+    void *factors, *scales; /* [rows, rounded up][FL_GRADIENT_STRIDE], written by `weigh` */
     void *panels;           /* FL_GRADIENT_STRIDE * FL_GRADIENT_DEPTH reals */
+    /* For a mutual gradient, Y's share as [column][FL_GRADIENT_STRIDE]; `panels` holds Y itself in
+     * that form. Otherwise NULL. */
+    void *y_sums;
 } fl_gradient_block;
+
+/* One row of a block's pairs. Its arrays may be the block's own factors and scales. */
+typedef struct {
+    const void *grad, *dist;
+    ptrdiff_t ahead; /* reals from here to a row that is worth prefetching */
+} fl_weighing;
 
 enum {
     FL_GRADIENT_COUNT = 256,
     FL_GRADIENT_STRIDE = FL_GRADIENT_COUNT + 16, /* not a power of two, for the cache's sake */
     FL_GRADIENT_DEPTH = 64,
     FL_GRADIENT_ROWS = 12, /* a multiple of every variant's tile */
+    FL_MUTUAL_WIDTH = 32,  /* the longest rows of a mutual gradient */
 };
 
 /* Whether a pair's gradient depends on its distance. */
@@ -95,6 +110,7 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
 #define FL_DISTANCE_KERNELS(X)                                                                     \
     /* Fills in the derived fields. */                                                             \
     X(void, complete, (fl_metric * metric))                                                        \
+    X(void, add_reals, (const void *from, ptrdiff_t count, void *to))                              \
     /* Converts to the working type. */                                                            \
     X(void, load, (const fl_matrix *from, ptrdiff_t rows, ptrdiff_t columns, const fl_matrix *to)) \
     /* `to` may be `from`. */                                                                      \
@@ -120,10 +136,15 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
       (const fl_metric *metric, const fl_run *run, ptrdiff_t start, double limit))                 \
     /* One distance, whatever the magnitudes. With a `form` it needs two rows of scratch. */       \
     X(double, mend, (const fl_metric *metric, const void *x, const void *y, void *scratch))        \
-    /* These add to `out`, leaving out the weights and the transform. Call the first for each      \
-     * FL_GRADIENT_DEPTH columns in turn. */                                                       \
+    /* Turns grad and dist into row i of the block's factors and scales. */                        \
+    X(void, weigh,                                                                                 \
+      (const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t i,                       \
+       const fl_weighing *row))                                                                    \
+    /* These three add to `out`, leaving out the weights and the transform. Call the first for     \
+     * each FL_GRADIENT_DEPTH columns in turn. */                                                             \
     X(void, add_block_gradient,                                                                    \
       (const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t start))                  \
+    X(void, add_mutual_gradient, (const fl_metric *metric, const fl_gradient_block *strip))        \
     X(void, add_pair_gradient,                                                                     \
       (const fl_metric *metric, const void *x, const void *y, double grad, double dist,            \
        void *out))                                                                                 \

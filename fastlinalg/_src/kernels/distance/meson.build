@@ -3,6 +3,8 @@ sources = files(
   'finish.c',
   'gradient.c',
   'mend.c',
+  'mutual_gradient.c',
+  'pair_gradient.c',
   'pairs.c',
   'rows.c',
   'table.c',

@@ -3,6 +3,7 @@
 #define FL_DISTANCE_ROW_SUM_H
 
 #include "kernels/distance/terms.h"
+#include "simd/shuffle.h"
 
 enum { ROW_CHAINS = 4, ROW_RUN = 16 /* steps of a chain between folds */ };
 
@@ -71,8 +72,8 @@ FL_INLINE void sum_row(term_kind kind, const row_pair *pair, vec total[FL_MAX_SU
     }
 }
 
-/* Lane i of the result joins the lanes of v[i]. Here and below the array serves as a ring, in
- * which each level of a binary tree follows the last. */
+/* Lane i of the result joins the lanes of v[i]. The array serves as a ring, in which each
+ * level of a binary tree follows the last. */
 FL_INLINE vec join_lanes(term_kind kind, vec v[VEC_LANES])
 {
     vec_transpose(v);
@@ -85,12 +86,8 @@ FL_INLINE vec join_lanes(term_kind kind, vec v[VEC_LANES])
 FL_INLINE real sum_of(term_kind kind, row_pair pair)
 {
     vec total[FL_MAX_SUMS];
-    real lanes[VEC_LANES];
     sum_row(kind, &pair, total);
-    vec_store(lanes, total[0]);
-    FL_UNROLL for (int i = 0; i < VEC_LANES - 1; i++)
-        lanes[i] = lanes[2 * i % VEC_LANES] + lanes[(2 * i + 1) % VEC_LANES];
-    return lanes[VEC_LANES > 1 ? VEC_LANES - 2 : 0];
+    return vec_first(vec_sum_across(total[0]));
 }
 
 FL_INLINE real dot(const real *x, const real *y, ptrdiff_t width)
@@ -119,14 +116,8 @@ FL_INLINE magnitudes magnitudes_of(const real *row, ptrdiff_t width)
         largest = vec_max(largest, size);
         nan = mask_or(nan, vec_isnan(size));
     }
-    real low[VEC_LANES], high[VEC_LANES];
-    vec_store(low, smallest);
-    vec_store(high, largest);
-    FL_UNROLL for (int i = 1; i < VEC_LANES; i++) {
-        low[0] = low[i] < low[0] ? low[i] : low[0];
-        high[0] = high[i] > high[0] ? high[i] : high[0];
-    }
-    return (magnitudes){low[0], mask_any(nan) ? (real)NAN : high[0]};
+    return (magnitudes){-vec_first(vec_max_across(vec_neg(smallest))),
+                        mask_any(nan) ? (real)NAN : vec_first(vec_max_across(largest))};
 }
 
 FL_INLINE void scale_row(const real *from, real factor, real *to, ptrdiff_t width)

@@ -19,6 +19,25 @@ FL_ELEMENTS(DEFINE_CONVERT)
 FL_INLINE real convert(fl_element element, const char *from) { return FL_ELEMENTS(CONVERT) 0; }
 FL_INLINE ptrdiff_t size_of(fl_element element) { return FL_ELEMENTS(SIZE_OF) 0; }
 
+/* Copies from adjacent rows to adjacent columns, a square of vectors at a time. */
+static void transpose(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matrix to)
+{
+    for (ptrdiff_t start = 0; start < columns; start += STRIDED_COLUMNS)
+        for (ptrdiff_t top = 0; top < rows; top += VEC_LANES)
+            for (ptrdiff_t left = start; left < fl_min(start + STRIDED_COLUMNS, columns);
+                 left += VEC_LANES) {
+                /* The last squares overlap their neighbours instead of being cut short. */
+                const ptrdiff_t i = fl_min(top, rows - VEC_LANES);
+                const ptrdiff_t k = fl_min(left, columns - VEC_LANES);
+                vec square[VEC_LANES];
+    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+                    square[lane] = vec_load((real *)fl_from(from, i, k + lane).data);
+                vec_transpose(square);
+                FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+                    vec_store((real *)fl_from(to, i + lane, k).data, square[lane]);
+            }
+}
+
 FL_INLINE void load(fl_element element, fl_matrix from, ptrdiff_t rows, ptrdiff_t columns,
                     fl_matrix to)
 {
@@ -29,6 +48,12 @@ FL_INLINE void load(fl_element element, fl_matrix from, ptrdiff_t rows, ptrdiff_
             for (ptrdiff_t k = 0; k < columns; k++)
                 target[k] = convert(element, source + k * size_of(element));
         }
+        return;
+    }
+    if (element == BY_TYPE(FL_FLOAT32, FL_FLOAT64) && fl_min(rows, columns) >= VEC_LANES &&
+        from.row_stride == sizeof(real) && to.column_stride == sizeof(real) &&
+        ((uintptr_t)from.data | (uintptr_t)from.column_stride) % sizeof(real) == 0) {
+        transpose(from, rows, columns, to);
         return;
     }
     for (ptrdiff_t start = 0; start < columns; start += STRIDED_COLUMNS)
@@ -46,6 +71,12 @@ void KERNEL(load)(const fl_matrix *from, ptrdiff_t rows, ptrdiff_t columns, cons
     switch (from->element) {
         FL_ELEMENTS(LOAD)
     }
+}
+
+void KERNEL(add_reals)(const void *from, ptrdiff_t count, void *to)
+{
+    for (ptrdiff_t k = 0; k < count; k++)
+        ((real *)to)[k] += ((const real *)from)[k];
 }
 
 static void tame(const real *from, real *to, ptrdiff_t columns)

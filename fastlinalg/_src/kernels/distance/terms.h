@@ -43,10 +43,15 @@ FL_INLINE vec add_weighted_product(term_kind kind, vec sum, vec a, vec b, vec we
     return vec_muladd(kind.weighted ? vec_mul(a, weight) : a, b, sum);
 }
 
+FL_INLINE vec add_abs(term_kind kind, vec sum, vec a, vec weight)
+{
+    return kind.weighted ? vec_muladd(vec_abs(a), weight, sum) : vec_add_fused(sum, vec_abs(a));
+}
+
 FL_INLINE vec add_power(term_kind kind, vec sum, vec diff, vec weight, power p)
 {
     switch (kind.term) {
-    case FL_ABS: return add_weighted(kind, sum, vec_abs(diff), weight);
+    case FL_ABS: return add_abs(kind, sum, diff, weight);
     case FL_SQUARE: return add_weighted_product(kind, sum, diff, diff, weight);
     case FL_CUBE:
         return add_weighted_product(kind, sum, vec_abs(diff), vec_mul(diff, diff), weight);
@@ -100,6 +105,10 @@ FL_INLINE void step(term_kind kind, vec sum[FL_MAX_SUMS], vec x, vec y, vec weig
     const vec diff = vec_sub(x, y), both = vec_and(x, y);
     switch (kind.term) {
     case FL_LARGEST:
+        if (!kind.keep_nan && !kind.weighted) {
+            sum[0] = vec_max_abs(sum[0], vec_sub_fused(x, y));
+            break;
+        }
         sum[0] = join(kind, sum[0],
                       kind.weighted ? vec_keep(vec_lt(vec_zero(), weight), vec_abs(diff))
                                     : vec_abs(diff));
@@ -108,15 +117,15 @@ FL_INLINE void step(term_kind kind, vec sum[FL_MAX_SUMS], vec x, vec y, vec weig
         break;
     case FL_DIFFERENT:
     case FL_UNEQUAL:
-        sum[0] = vec_add(sum[0], vec_keep(vec_ne(x, y), weight));
+        sum[0] = vec_add_where(vec_ne(x, y), sum[0], weight);
         if (kind.keep_nan && kind.term == FL_DIFFERENT)
             sum[0] = nan_where(either_nan(x, y), sum[0]);
         break;
     case FL_PRODUCT: sum[0] = add_weighted_product(kind, sum[0], x, y, weight); break;
     case FL_CANBERRA: sum[0] = add_weighted(kind, sum[0], canberra(x, y), weight); break;
     case FL_BRAY_CURTIS:
-        sum[0] = add_weighted(kind, sum[0], vec_abs(diff), weight);
-        sum[1] = add_weighted(kind, sum[1], vec_abs(vec_add(x, y)), weight);
+        sum[0] = add_abs(kind, sum[0], diff, weight);
+        sum[1] = add_abs(kind, sum[1], vec_add(x, y), weight);
         break;
     case FL_JENSEN_SHANNON: sum[0] = vec_muladd(vec_add(x, y), divergence(x, y), sum[0]); break;
     case FL_BITS_DIFFER:

@@ -3,6 +3,7 @@
 #define FL_DISTANCE_VARIANT_H
 
 #include "kernels/distance/kernels.h"
+#include "simd/composite.h"
 #include "simd/elementary.h"
 
 #define KERNEL(name) FL_VARIANT(fl_distance_##name)

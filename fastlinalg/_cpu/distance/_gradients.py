@@ -1,0 +1,77 @@
+"""The choice among the three ways to a gradient."""
+
+from typing import TYPE_CHECKING
+
+from fastlinalg import _cpu
+from fastlinalg._cpu.distance import _native
+from fastlinalg._cpu.distance._native import Recipe
+from fastlinalg._cpu.distance._recipes import recipe_for
+from fastlinalg._cpu.distance._rows import both_ready, readable
+from fastlinalg._validate import Array
+
+if TYPE_CHECKING:
+    from fastlinalg.spatial._metrics import Metric
+
+# The grid of a mutual gradient. It sets the order of the sums, so the threads have no say in it.
+_BAND_ROWS, _BAND_COLUMNS = 192, 512
+_MOST_BANDS = 256
+_PART_COLUMNS = 192  # the parts of one set hold at most this many reals per point of both
+
+
+def _bands(length: int, other: int, least: int, width: int) -> int:
+    """Return the number of bands to cut `length` rows into; each makes a part of `other` rows."""
+    affordable = _PART_COLUMNS * (length + other) // (2 * width * other)
+    return max(1, min(length // least, affordable, _MOST_BANDS))
+
+
+def _parts(
+    recipe: Recipe, x: Array, y: Array | None, grad: Array, dist: Array | None
+) -> tuple[Array, ...]:
+    """Return, for each set, parts (..., parts, rows, columns) that add up to its gradient."""
+    *batch, m, width = x.shape
+    n = m if y is None else y.shape[-2]
+    down, across = _bands(m, n, _BAND_ROWS, width), _bands(n, m, _BAND_COLUMNS, width)
+    if y is None:
+        both = _cpu.empty((*batch, across + down, m, width), recipe.dtype)
+        x_parts, y_parts = both[..., :across, :, :], both[..., across:, :, :]
+    else:
+        x_parts = _cpu.empty((*batch, across, m, width), recipe.dtype)
+        y_parts = _cpu.empty((*batch, down, n, width), recipe.dtype)
+    _native.mutual_gradient(recipe, x, y, grad, dist, x_parts, y_parts)
+    return (both,) if y is None else (x_parts, y_parts)
+
+
+def gradients(
+    metric: "Metric", x: Array, y: Array | None, grad: Array, dist: Array | None, is_paired: bool
+) -> tuple[Array, ...]:
+    """Return the gradients with respect to x and, if there is one, y."""
+    recipe = recipe_for(metric, x, y)
+    given = [readable(a) for a in (x, y) if a is not None]
+    results = tuple(_cpu.empty(a.shape, recipe.dtype) for a in given)
+    if recipe.term == "DIFFERENT" or grad.size == 0 or recipe.width == 0:
+        for result in results:
+            result.fill(0)
+        return results
+
+    x, y = both_ready(recipe, given[0], None if y is None else given[1])
+    grad = readable(grad)
+    dist = readable(dist) if dist is not None and recipe.slope_needs_distance else None
+    if dist is not None and recipe.term == "LARGEST" and dist.dtype != recipe.dtype:
+        dist = None  # the largest coordinate is found by equality, which needs the same rounding
+    if dist is None and recipe.slope_needs_distance and is_paired and y is not None:
+        dist = _cpu.empty(grad.shape, recipe.dtype)
+        _native.paired(recipe, x, y, dist)
+
+    broadcast = y is not None and x.shape[:-2] != y.shape[:-2]
+    if recipe.width <= _native.MUTUAL_WIDTH and not (is_paired or broadcast):
+        for side, parts in enumerate(_parts(recipe, x, y, grad, dist)):
+            rows = y if side and y is not None else x
+            _native.join_gradient(recipe, rows, given[side], parts, results[side])
+        return results
+
+    _native.gradient(recipe, x, y, given[0], grad, dist, results[0], is_paired)
+    if y is not None:
+        if not is_paired:
+            grad, dist = grad.mT, None if dist is None else dist.mT
+        _native.gradient(recipe, y, x, given[1], grad, dist, results[1], is_paired)
+    return results

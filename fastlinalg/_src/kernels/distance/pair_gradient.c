@@ -1,0 +1,119 @@
+/* The parts of a gradient that are done a pair or a row at a time. */
+#include "kernels/distance/row_sum.h"
+#include "kernels/distance/slopes.h"
+
+/* The derivative of d^2 is 2 d, unless the metric halves it or takes its root. */
+FL_INLINE real constant_factor(const fl_metric *metric)
+{
+    return metric->term == FL_SQUARE && metric->root == 1 && metric->combine == FL_SUM ? 2 : 1;
+}
+
+/* Dividing by the distance, where a tile multiplies by its inverse, copes with any magnitude. */
+FL_INLINE void add_pair(fl_term term, const fl_metric *metric, const real *x, const real *y,
+                        vec factor, real dist, real *out)
+{
+    const power p = power_of(metric->slope_power, term);
+    const vec scale = vec_splat(term == FL_LARGEST ? dist : 1);
+    const bool divide = metric->root != 1;
+    for (ptrdiff_t k = 0, left = metric->width; left > 0; k += VEC_LANES, left -= VEC_LANES) {
+        vec diff = vec_sub(vec_load_upto(x + k, left), vec_load_upto(y + k, left));
+        if (divide)
+            diff = vec_div(diff, vec_splat(dist));
+        const vec sum = vec_load_upto(out + k, left);
+        vec_store_upto(out + k, add_slope(term, sum, diff, factor, scale, p), left);
+    }
+}
+
+void KERNEL(add_pair_gradient)(const fl_metric *metric, const void *x, const void *y, double grad,
+                               double dist, void *out)
+{
+    const bool by_distance = fl_slope_needs_distance(metric);
+    if (by_distance && dist == 0)
+        return;
+    const vec factor = vec_splat((real)grad * constant_factor(metric));
+    if (by_distance && isnan(dist))
+        scale_row(out, (real)NAN, out, metric->width);
+#define ADD_PAIR(term)                                                                             \
+    else if (slope_term(metric) == term) add_pair(term, metric, x, y, factor, (real)dist, out);
+    SLOPE_TERMS(ADD_PAIR)
+}
+
+static void add_apart(const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t i,
+                      ptrdiff_t j, real grad, real dist)
+{
+    const real *x = fl_row(&block->x, i), *y = fl_row(&block->y, j);
+    KERNEL(add_pair_gradient)(metric, x, y, grad, dist, fl_row(&block->out, i));
+    if (!block->y_sums)
+        return;
+    real share[FL_MUTUAL_WIDTH] = {0};
+    KERNEL(add_pair_gradient)(metric, y, x, grad, dist, share);
+    for (ptrdiff_t k = 0; k < metric->width; k++)
+        ((real *)block->y_sums)[k * FL_GRADIENT_STRIDE + j] += share[k];
+}
+
+/* Pairs whose factor or scale would leave the range get 0 for both, and are added one by one. */
+void KERNEL(weigh)(const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t i,
+                   const fl_weighing *row)
+{
+    const real *grads = row->grad, *dists = row->dist;
+    real *factors = (real *)block->factors + i * FL_GRADIENT_STRIDE;
+    real *scales = (real *)block->scales + i * FL_GRADIENT_STRIDE;
+    const ptrdiff_t count = block->count, ahead = row->ahead;
+    const fl_term term = metric->term;
+    if (!fl_slope_needs_distance(metric)) {
+        const vec factor = vec_splat(constant_factor(metric));
+        for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
+            FL_PREFETCH(grads + j + ahead);
+            vec_store(factors + j, vec_mul(vec_load_upto(grads + j, count - j), factor));
+        }
+        return;
+    }
+    const real far = BY_TYPE(1e12f, 1e100);
+    for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
+        FL_PREFETCH(grads + j + ahead);
+        FL_PREFETCH(dists + j + ahead);
+        const vec grad = vec_load_upto(grads + j, count - j);
+        const vec dist = vec_load_upto(dists + j, count - j);
+        const vec factor = term == FL_SQUARE ? vec_div(grad, dist) : grad;
+        const vec scale =
+            term == FL_SQUARE || term == FL_LARGEST ? dist : vec_div(vec_splat(1), dist);
+        const mask regular =
+            mask_and(mask_and(vec_le(vec_splat(1 / far), dist), vec_le(dist, vec_splat(far))),
+                     vec_le(vec_abs(factor), vec_splat(REAL_MAX)));
+        if (!mask_all(regular)) {
+            const unsigned apart = mask_bits(mask_and(mask_not(regular), vec_ne(dist, vec_zero())));
+            for (int lane = 0; apart >> lane; lane++)
+                if (apart >> lane & 1)
+                    add_apart(metric, block, i, j + lane, grads[j + lane], dists[j + lane]);
+        }
+        vec_store(factors + j, vec_keep(regular, factor));
+        if (term != FL_SQUARE)
+            vec_store(scales + j, vec_keep(regular, scale));
+    }
+}
+
+/* Moving along a row does not move its unit vector, and moving across it does so by 1 / length. */
+static void through_unit(const fl_metric *metric, const real *unit, real *given, real *out)
+{
+    const ptrdiff_t width = metric->width;
+    const real *roots = metric->root_weights;
+    const real tamer = tamer_of(magnitudes_of(given, width).largest);
+    for (ptrdiff_t k = 0; k < width; k++)
+        given[k] = given[k] * tamer * (roots ? roots[k] : 1);
+    const real along = dot(out, unit, width), inverse_length = 1 / dot(given, unit, width);
+    for (ptrdiff_t k = 0; k < width; k++)
+        out[k] = (out[k] - along * unit[k]) * (roots ? roots[k] : 1) * inverse_length * tamer;
+}
+
+void KERNEL(finish_gradient)(const fl_metric *metric, const void *x, void *given, void *out)
+{
+    const real *weights = metric->weights;
+    real *row = out;
+    if (metric->transform == FL_TO_UNIT)
+        through_unit(metric, x, given, row);
+    else if (weights)
+        for (ptrdiff_t k = 0; k < metric->width; k++)
+            row[k] = weights[k] == 0              ? 0
+                     : metric->term == FL_LARGEST ? row[k]
+                                                  : row[k] * weights[k];
+}

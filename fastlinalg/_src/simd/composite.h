@@ -1,0 +1,51 @@
+/* Combinations of the vocabulary in simd.h for which some instruction sets have a quicker form. */
+#ifndef FL_SIMD_COMPOSITE_H
+#define FL_SIMD_COMPOSITE_H
+
+#include "simd/simd.h"
+
+/* a + b and a - b, exactly, but on the multiplier: where adders are separate (AMD), this relieves
+ * a loop that has other work for them. */
+#ifdef FL_SIMD_AVX_H
+FL_INLINE vec vec_add_fused(vec a, vec b) { return vec_muladd(b, vec_splat(1), a); }
+FL_INLINE vec vec_sub_fused(vec a, vec b) { return vec_negmuladd(b, vec_splat(1), a); }
+#else
+FL_INLINE vec vec_add_fused(vec a, vec b) { return vec_add(a, b); }
+FL_INLINE vec vec_sub_fused(vec a, vec b) { return vec_sub(a, b); }
+#endif
+
+/* vec_add_where(m, a, b)    m ? a + b : a
+ * vec_max_abs(a, b)         max(a, |b|) for a >= 0; the result for a NaN is unspecified
+ * vec_sign(a)               -1 or 1, or a itself if that is 0 or NaN */
+#ifdef FL_TARGET_AVX512
+
+FL_INLINE vec vec_add_where(mask m, vec a, vec b) { return MM_REAL(mask_add)(a, m, a, b); }
+
+FL_INLINE vec vec_max_abs(vec a, vec b)
+{
+    enum { LARGER_MAGNITUDE = 3, CLEAR_SIGN = 8 };
+    return MM_REAL(range)(a, b, LARGER_MAGNITUDE | CLEAR_SIGN);
+}
+
+FL_INLINE vec vec_sign(vec a)
+{
+    /* From the top, a digit each for positive, negative, inf, -inf, 1, 0 and the two NaNs:
+     * A gives 1, 9 gives -1, and 0 leaves the value. */
+    return MM_REAL(fixupimm)(a, a, as_ints(vec_splat_bits(0xa9a9a000)), 0);
+}
+
+#else
+
+FL_INLINE vec vec_add_where(mask m, vec a, vec b) { return vec_add(a, vec_keep(m, b)); }
+FL_INLINE vec vec_max_abs(vec a, vec b) { return vec_max(a, vec_abs(b)); }
+
+FL_INLINE vec vec_sign(vec a)
+{
+    const vec size = vec_abs(a);
+    /* Flips the bits in which the magnitude differs from 1. */
+    return vec_xor(a, vec_keep(vec_lt(vec_zero(), size), vec_xor(size, vec_splat(1))));
+}
+
+#endif
+
+#endif
