@@ -11,6 +11,7 @@
 #define FL_NOINLINE static __declspec(noinline)
 #define FL_UNROLL
 #define FL_PREFETCH(address) ((void)(address))
+#define FL_PREFETCH_FAR(address) ((void)(address))
 #else
 #define FL_INLINE static inline __attribute__((always_inline))
 #define FL_NOINLINE static __attribute__((noinline))
@@ -21,6 +22,7 @@
 #define FL_UNROLL _Pragma("GCC unroll 32")
 #endif
 #define FL_PREFETCH(address) __builtin_prefetch(address)
+#define FL_PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* to the second level */
 #endif
 
 #define FL_CACHE_LINE 64

@@ -4,7 +4,7 @@
 
 #include "drivers/distance/blocks.h"
 
-enum { MOST_ROWS = 8 * FL_GRADIENT_ROWS, GATHERED_COLUMNS = 16, BLOCKS_PER_THREAD = 4 };
+enum { MOST_ROWS = 32 * FL_STRIP_ROWS, GATHERED_COLUMNS = 16, BLOCKS_PER_THREAD = 4 };
 
 typedef struct gradient {
     const fl_job *job;
@@ -103,7 +103,7 @@ static void add_all_pairs(const gradient *plan, const fl_matrix operands[], ptrd
         for (ptrdiff_t i = 0; i < rows; i++)
             job->kernels->weigh(&job->metric, &share, i,
                                 &(fl_weighing){fl_row(&factors, i), fl_row(&scales, i), 0});
-        fl_clear_spare_rows(job, &share, FL_GRADIENT_ROWS);
+        fl_clear_spare_rows(job, &share);
         for (ptrdiff_t start = 0; start < job->metric.width; start += FL_GRADIENT_DEPTH) {
             if (job->n * job->metric.width > 1024 && fl_cancelled(worker))
                 return;
@@ -208,7 +208,7 @@ fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job)
     const int threads = fl_threads_for(context, (double)(job->batch.size * job->m) * row_cycles);
     const ptrdiff_t share =
         fl_ceil_div(job->batch.size * job->m, threads > 1 ? threads * BLOCKS_PER_THREAD : 1);
-    plan.rows = fl_round_up(fl_min(fl_min(share, job->m), MOST_ROWS), FL_GRADIENT_ROWS);
+    plan.rows = fl_round_up(fl_min(fl_min(share, job->m), MOST_ROWS), FL_STRIP_ROWS);
 
     size_t scratch_bytes = 0;
     const ptrdiff_t row_bytes = FL_GRADIENT_STRIDE * job->kernels->size;

@@ -45,12 +45,11 @@ FL_INLINE fl_matrix fl_working_matrix(const fl_job *job, void *data, ptrdiff_t s
     return (fl_matrix){data, stride * size, size, job->metric.single ? FL_FLOAT32 : FL_FLOAT64};
 }
 
-/* A gradient's tile always has `tile_rows` rows; those beyond the block must add nothing. */
-FL_INLINE void fl_clear_spare_rows(const fl_job *job, const fl_gradient_block *block,
-                                   ptrdiff_t tile_rows)
+/* A gradient's tile always has FL_STRIP_ROWS rows; those beyond the block must add nothing. */
+FL_INLINE void fl_clear_spare_rows(const fl_job *job, const fl_gradient_block *block)
 {
     const ptrdiff_t bytes = fl_round_up(block->count, job->kernels->lanes) * job->kernels->size;
-    for (ptrdiff_t i = block->rows; i % tile_rows; i++) {
+    for (ptrdiff_t i = block->rows; i % FL_STRIP_ROWS; i++) {
         memset(fl_at(job, block->factors, i * FL_GRADIENT_STRIDE), 0, (size_t)bytes);
         memset(fl_at(job, block->scales, i * FL_GRADIENT_STRIDE), 0, (size_t)bytes);
     }

@@ -54,7 +54,7 @@ static void add_strip(const mutual *plan, const fl_block *block, fl_gradient_blo
             strip_below(job, i)};
         job->kernels->weigh(&job->metric, share, row, &weighing);
     }
-    fl_clear_spare_rows(job, share, FL_STRIP_ROWS);
+    fl_clear_spare_rows(job, share);
     job->kernels->add_mutual_gradient(&job->metric, share);
 }
 

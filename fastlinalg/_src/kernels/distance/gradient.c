@@ -1,44 +1,68 @@
-/* Gradients of the Minkowski family. Each lane owns one column of one row of the result, and the
- * other rows pass by in order, so a result does not depend on how the work was divided. */
+/* The gradient of long rows. Each lane owns one column of one row of the result, and the other
+ * rows pass by in order, so a result does not depend on how the work was divided. */
 #include "kernels/distance/slopes.h"
 
-/* Each row takes a register for its coordinates and one for its sums. */
-enum { ROWS = VEC_REGISTERS * 3 / 8 };
+/* Each vector of the tile takes a register for its coordinates and one for its sums. */
+enum { ROWS = FL_STRIP_ROWS, VECS = VEC_REGISTERS / 16 };
 
-/* ROWS rows from `first` on, and one vector of their columns from `k` on. */
-FL_INLINE void add_tile(fl_term term, const fl_gradient_block *block, ptrdiff_t first, ptrdiff_t k,
-                        ptrdiff_t left, const real *panel, power p)
+/* ROWS rows from `first` on, and `vecs` vectors of their columns from `k` on. */
+FL_INLINE void add_tile(fl_term term, int vecs, const fl_gradient_block *block, ptrdiff_t first,
+                        ptrdiff_t k, ptrdiff_t left, const real *panel, power p)
 {
     const ptrdiff_t rows = fl_min(ROWS, block->rows - first), count = block->count;
     const real *factors = (const real *)block->factors + first * FL_GRADIENT_STRIDE;
     const real *scales = (const real *)block->scales + first * FL_GRADIENT_STRIDE;
-    vec x[ROWS], sum[ROWS];
-    FL_UNROLL for (int i = 0; i < ROWS; i++) {
-        x[i] = vec_load_upto((real *)fl_row(&block->x, first + fl_min(i, rows - 1)) + k, left);
-        sum[i] = vec_zero();
-    }
-    for (ptrdiff_t j = 0; j < count; j++) {
-        const vec y = vec_load(panel + j * VEC_LANES);
-        FL_UNROLL for (int i = 0; i < ROWS; i++)
-            sum[i] = add_slope(term, sum[i], vec_sub(x[i], y),
-                               vec_splat(factors[i * FL_GRADIENT_STRIDE + j]),
-                               vec_splat(scales[i * FL_GRADIENT_STRIDE + j]), p);
-    }
+    vec x[ROWS][VECS], sum[ROWS][VECS];
     FL_UNROLL for (int i = 0; i < ROWS; i++)
-        if (i < rows) {
-            real *out = (real *)fl_row(&block->out, first + i) + k;
-            vec_store_upto(out, vec_add(vec_load_upto(out, left), sum[i]), left);
+        FL_UNROLL for (int v = 0; v < vecs; v++) {
+            const real *row = fl_row(&block->x, first + fl_min(i, rows - 1));
+            x[i][v] = vec_load_upto(row + k + v * VEC_LANES, left - v * VEC_LANES);
+            sum[i][v] = vec_zero();
+            FL_PREFETCH(row + k + v * VEC_LANES + FL_GRADIENT_DEPTH);
+            FL_PREFETCH((real *)fl_row(&block->out, first + i) + k + v * VEC_LANES);
         }
+    for (ptrdiff_t j = 0; j < count; j++)
+        FL_UNROLL for (int i = 0; i < ROWS; i++)
+            FL_UNROLL for (int v = 0; v < vecs; v++) {
+                const vec y = vec_load(panel + (v * FL_GRADIENT_STRIDE + j) * VEC_LANES);
+                sum[i][v] = add_slope(term, sum[i][v], vec_sub(x[i][v], y),
+                                      vec_splat(factors[i * FL_GRADIENT_STRIDE + j]),
+                                      vec_splat(scales[i * FL_GRADIENT_STRIDE + j]), p);
+            }
+    FL_UNROLL for (int i = 0; i < ROWS; i++)
+        FL_UNROLL for (int v = 0; v < vecs; v++)
+            if (i < rows) {
+                real *out = (real *)fl_row(&block->out, first + i) + k + v * VEC_LANES;
+                const ptrdiff_t lanes = left - v * VEC_LANES;
+                vec_store_upto(out, vec_add(vec_load_upto(out, lanes), sum[i][v]), lanes);
+            }
+}
+
+/* Spreads the fetching of the next columns of Y over the strips of X. */
+FL_INLINE void prefetch_share(const fl_gradient_block *block, ptrdiff_t first, ptrdiff_t start,
+                              ptrdiff_t end)
+{
+    for (ptrdiff_t j = block->count * first / block->rows;
+         j < fl_min(block->count, block->count * (first + ROWS) / block->rows); j++)
+        for (ptrdiff_t k = start; k < end; k += FL_CACHE_LINE / sizeof(real))
+            FL_PREFETCH_FAR((real *)fl_row(&block->y, j) + k);
 }
 
 FL_INLINE void add_tiles(fl_term term, const fl_metric *metric, const fl_gradient_block *block,
                          ptrdiff_t start, ptrdiff_t end)
 {
     const power p = power_of(metric->slope_power, term);
-    for (ptrdiff_t first = 0; first < block->rows; first += ROWS)
-        for (ptrdiff_t k = start; k < end; k += VEC_LANES)
-            add_tile(term, block, first, k, end - k,
-                     (const real *)block->panels + (k - start) * FL_GRADIENT_STRIDE, p);
+    const int vecs = fl_term_cycles(term) == 1 ? VECS : 1;
+    for (ptrdiff_t first = 0; first < block->rows; first += ROWS) {
+        prefetch_share(block, first, end, fl_min(end + FL_GRADIENT_DEPTH, metric->width));
+        for (ptrdiff_t k = start; k < end; k += vecs * VEC_LANES) {
+            const real *panel = (const real *)block->panels + (k - start) * FL_GRADIENT_STRIDE;
+            if (vecs > 1 && end - k > VEC_LANES)
+                add_tile(term, vecs, block, first, k, end - k, panel, p);
+            else
+                add_tile(term, 1, block, first, k, end - k, panel, p);
+        }
+    }
 }
 
 void KERNEL(add_block_gradient)(const fl_metric *metric, const fl_gradient_block *block,

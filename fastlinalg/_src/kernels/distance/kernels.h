@@ -96,7 +96,6 @@ enum {
     FL_GRADIENT_COUNT = 256,
     FL_GRADIENT_STRIDE = FL_GRADIENT_COUNT + 16, /* not a power of two, for the cache's sake */
     FL_GRADIENT_DEPTH = 64,
-    FL_GRADIENT_ROWS = 12, /* a multiple of every variant's tile */
     FL_MUTUAL_WIDTH = 32,  /* the longest rows of a mutual gradient */
 };
 

@@ -63,15 +63,15 @@ void KERNEL(weigh)(const fl_metric *metric, const fl_gradient_block *block, ptrd
     if (!fl_slope_needs_distance(metric)) {
         const vec factor = vec_splat(constant_factor(metric));
         for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
-            FL_PREFETCH(grads + j + ahead);
+            FL_PREFETCH_FAR(grads + j + ahead);
             vec_store(factors + j, vec_mul(vec_load_upto(grads + j, count - j), factor));
         }
         return;
     }
     const real far = BY_TYPE(1e12f, 1e100);
     for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
-        FL_PREFETCH(grads + j + ahead);
-        FL_PREFETCH(dists + j + ahead);
+        FL_PREFETCH_FAR(grads + j + ahead);
+        FL_PREFETCH_FAR(dists + j + ahead);
         const vec grad = vec_load_upto(grads + j, count - j);
         const vec dist = vec_load_upto(dists + j, count - j);
         const vec factor = term == FL_SQUARE ? vec_div(grad, dist) : grad;
