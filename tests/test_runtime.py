@@ -60,6 +60,23 @@ def test_the_default_follows_the_affinity():
     assert run_python(code, OMP_NUM_THREADS=None) == "1"
 
 
+def test_a_late_team_makes_short_loops_serial_for_a_while():
+    late = (1.0, 1.005, 3e6, 0.001)
+    assert _runtime.thresholds_after([late], 1.1)["serial_cycles"] > 3e6
+    assert _runtime.thresholds_after([late], 2.0)["serial_cycles"] == 0
+    assert _runtime.thresholds_after([late], 0.1)["serial_cycles"] == 0  # the clock was set back
+    gainful = (0.5, 0.6, 6e8, 0.2)
+    assert _runtime.thresholds_after([gainful, late], 1.1)["serial_cycles"] == 0
+
+
+def test_a_streak_of_loops_lowers_the_cost_of_a_thread():
+    streak = [(i * 1e-4, i * 1e-4 + 5e-5, 3e5, 1e-4) for i in range(10)]
+    asleep = _runtime.thresholds_after([], 1)["cycles_per_thread"]
+    assert _runtime.thresholds_after(streak, 1e-3)["cycles_per_thread"] < asleep
+    assert _runtime.thresholds_after(streak, 1)["cycles_per_thread"] == asleep
+    assert _runtime.thresholds_after(streak[-2:], 1e-3)["cycles_per_thread"] == asleep
+
+
 @pytest.mark.parametrize(
     ("files", "cpus", "memory"),
     [

@@ -9,9 +9,17 @@ cdef extern from "runtime/parallel.h" nogil:
     ctypedef enum fl_isa:
         FL_BASELINE
 
+    ctypedef struct fl_pace:
+        pass
+
+    ctypedef struct fl_thresholds:
+        double cycles_per_thread, serial_cycles
+
     ctypedef struct fl_context:
         fl_isa isa
         int threads
+        fl_thresholds thresholds
+        fl_pace *pace
         int (*interrupted)() except -1 nogil
         double last_poll
 

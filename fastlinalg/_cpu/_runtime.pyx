@@ -3,6 +3,7 @@
 import os
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memset
 
 from fastlinalg._cpu._limits import cpu_quota
 
@@ -14,6 +15,10 @@ cdef extern from "runtime/parallel.h" nogil:
     int fl_openmp_threads()
     int fl_openmp_processors()
     void fl_prepare_for_fork()
+    double fl_seconds()
+    fl_thresholds fl_thresholds_at(const fl_pace *pace, double now)
+    void fl_note_loop(fl_pace *pace, double start, double end, double cycles)
+    void fl_note_team(fl_pace *pace, double start, double end, double work)
 
 
 VERSION = FL_VERSION.decode()
@@ -24,6 +29,8 @@ SUPPORTED_SIMD = SIMD_LEVELS[: <int>fl_best_isa() + 1]
 cdef fl_isa isa
 cdef int processors = fl_openmp_processors()
 cdef int default_threads = processors
+cdef fl_pace shared_pace
+cdef fl_pace *pace = &shared_pace
 
 
 def simd():
@@ -48,6 +55,24 @@ cpdef int threads() noexcept:
     return default_threads if count == processors else count
 
 
+def set_pacing(bint enabled):
+    """Choose whether a loop's team depends on how earlier ones fared; return the old choice."""
+    global pace
+    was_enabled = pace != NULL
+    pace = &shared_pace if enabled else NULL
+    return was_enabled
+
+
+def thresholds_after(loops, double now):
+    """Return the thresholds that these (start, end, cycles, work) of teams would lead to."""
+    cdef fl_pace trial
+    memset(&trial, 0, sizeof(trial))
+    for start, end, cycles, work in loops:
+        fl_note_loop(&trial, start, end, cycles)
+        fl_note_team(&trial, start, end, work)
+    return fl_thresholds_at(&trial, now)
+
+
 cdef int interrupted() except -1 nogil:
     # A handler's exception stays set until `check` lets it propagate.
     with gil:
@@ -58,6 +83,8 @@ cdef fl_context new_context() noexcept:
     cdef fl_context context
     context.isa = isa
     context.threads = threads()
+    context.pace = pace
+    context.thresholds = fl_thresholds_at(pace, fl_seconds())
     context.interrupted = interrupted
     context.last_poll = 0
     return context

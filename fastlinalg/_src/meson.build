@@ -64,7 +64,7 @@ runtime = declare_dependency(
   include_directories: src_include,
   link_with: static_library(
     'runtime',
-    files('runtime/cpu.c', 'runtime/parallel.c', 'runtime/scratch.c'),
+    files('runtime/cpu.c', 'runtime/pace.c', 'runtime/parallel.c', 'runtime/scratch.c'),
     c_args: runtime_args,
     dependencies: [openmp, dependency('threads')],
     kwargs: library_defaults,

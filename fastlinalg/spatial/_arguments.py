@@ -44,8 +44,10 @@ def two_sets(
             f"{names[0]} and {names[1]} must have the same number of columns; "
             f"got {x_shape[-1]} and {y_shape[-1]}"
         )
-    what = f"the leading axes of {names[0]} and {names[1]}"
-    batch = _validate.broadcast(x_shape[:-axes], y_shape[:-axes], what)
+    batch = x_shape[:-axes]
+    if batch != y_shape[:-axes]:
+        what = f"the leading axes of {names[0]} and {names[1]}"
+        batch = _validate.broadcast(batch, y_shape[:-axes], what)
     return backend, x, y, batch if is_paired else (*batch, x_shape[-2], y_shape[-2])
 
 

@@ -1,5 +1,6 @@
 """The metrics: their names and parameters."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -124,11 +125,16 @@ def _weights(value: object, dtype: np.dtype[Any], columns: int) -> Array:
     return np.array(weights, dtype)
 
 
+@functools.cache
+def _default(name: str, dtype: np.dtype[Any]) -> Metric:
+    return Metric("euclidean" if name == "minkowski" else name, dtype)
+
+
 def parse(record: Record, options: Mapping[str, Any], dtype: np.dtype[Any], columns: int) -> Metric:
     """Check a metric's parameters."""
     name = record.name
-    if not options:
-        return Metric("euclidean" if name == "minkowski" else name, dtype)
+    if not options or (len(options) == 1 and options.get("w", 0) is None):
+        return _default(name, dtype)
     for key, value in options.items():
         if key not in record.parameters and (value is not None or key not in ("w", "V", "VI")):
             accepted = " and ".join(record.parameters) or "none"

@@ -16,20 +16,23 @@ from fastlinalg.spatial._pairwise import write_distances
 _NEED_EQUAL_LENGTHS = ("correlation", "cosine", "hamming", "seuclidean")
 
 
-def _vectors(name: str, u: object, v: object) -> tuple[Array, Array]:
-    backend = _backend.select(u, v)
-    x, y = _validate.array(backend, u, "u"), _validate.array(backend, v, "v")
+def _stretched(x: Array, y: Array) -> tuple[Array, Array]:
     x_end, y_end = x.shape[-1:], y.shape[-1:]
-    if x_end != y_end and name not in _NEED_EQUAL_LENGTHS:
-        if y_end and x_end in ((), (1,)):
-            x = np.broadcast_to(x, x.shape[:-1] + y_end)
-        elif y_end in ((), (1,)):
-            y = np.broadcast_to(y, y.shape[:-1] + x_end)
+    if y_end and x_end in ((), (1,)):
+        return np.broadcast_to(x, x.shape[:-1] + y_end), y
+    if y_end in ((), (1,)):
+        return x, np.broadcast_to(y, y.shape[:-1] + x_end)
     return x, y
 
 
 def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
-    backend, x, y, shape = _arguments.two_sets(*_vectors(name, u, v), True, ("u", "v"))
+    backend = _backend.select(u, v)
+    x, y = _validate.array(backend, u, "u"), _validate.array(backend, v, "v")
+    shape = x.shape[:-1]
+    if x.shape != y.shape or not x.ndim:
+        if x.shape[-1:] != y.shape[-1:] and name not in _NEED_EQUAL_LENGTHS:
+            x, y = _stretched(x, y)
+        _, x, y, shape = _arguments.two_sets(x, y, True, ("u", "v"))
     record = _metrics.BY_NAME[name]
     # SciPy's other boolean functions do arithmetic on the values, whatever they are.
     casts = name == "jaccard" or not record.boolean

@@ -5,9 +5,12 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from contextlib import contextmanager
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+from fastlinalg._cpu import _runtime
 
 
 def run_python(code, timeout=120, **environment):
@@ -26,8 +29,15 @@ def run_python(code, timeout=120, **environment):
     return done.stdout.strip()
 
 
+@contextmanager
 def threads(count):
-    return threadpool_limits(count, user_api="openmp")
+    """Run on so many threads, even where they crowd the cores and fewer would be quicker."""
+    pacing = _runtime.set_pacing(False)
+    try:
+        with threadpool_limits(count, user_api="openmp"):
+            yield
+    finally:
+        _runtime.set_pacing(pacing)
 
 
 def _strided(a):

@@ -1,5 +1,6 @@
 """Each metric in the kernels' terms, which ``_src/kernels/distance/metric.h`` defines."""
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,6 +31,7 @@ _STEPS = {
     "dice": _Steps("TO_BITS", "BITS_OVERLAP", "DICE"),
     "euclidean": _Steps("AS_IS", "SQUARE", p=2, root=2),
     "hamming": _Steps("AS_IS", "UNEQUAL", "FRACTION"),
+    "hamming of bools": _Steps("TO_BITS", "BITS_DIFFER", "FRACTION"),
     "jaccard": _Steps("TO_BITS", "BITS_OVERLAP", "JACCARD"),
     "jensenshannon": _Steps("TO_PROBABILITY", "JENSEN_SHANNON", "FRACTION", root=2),
     "mahalanobis": _Steps("AS_IS", "SQUARE", p=2, root=2),
@@ -40,12 +42,13 @@ _STEPS = {
     "sqeuclidean": _Steps("AS_IS", "SQUARE", p=2),
     "yule": _Steps("TO_BITS", "BITS_TABLE", "YULE"),
 }
-_HAMMING_OF_BOOLS = _Steps("TO_BITS", "BITS_DIFFER", "FRACTION")
 _SMALL_POWER_LIMIT = 64
 _TINIEST_P = 1e-30  # keeps 1 / p finite in float32; a smaller p gives the same 0, d or inf
 
 
-def _minkowski_steps(p: float) -> _Steps:
+def _steps(name: str, p: float) -> _Steps:
+    if name != "minkowski":
+        return _STEPS[name]
     if p == 0:
         return _Steps("AS_IS", "DIFFERENT")
     p = max(p, _TINIEST_P)
@@ -58,22 +61,23 @@ def _near_one(weights: Array) -> Array:
     return np.asarray(np.ldexp(weights, -np.frexp(weights.max(initial=0))[1]))
 
 
+@functools.lru_cache(maxsize=64)
+def _unweighted(name: str, dtype: np.dtype[Any], columns: int, p: float, base: float) -> Recipe:
+    total = 4 * math.log2(base) if name == "jensenshannon" else columns
+    return Recipe(dtype, columns, *_steps(name, p), total)
+
+
 def recipe_for(metric: "Metric", x: Array, y: Array | None) -> Recipe:
     """Return the recipe for the distances between rows of these arrays."""
     name, dtype, columns, weights = metric.name, metric.dtype, x.shape[-1], metric.weights
-    if name == "minkowski":
-        steps = _minkowski_steps(metric.p)
-    elif name == "hamming" and x.dtype.kind == "b" and (y is None or y.dtype.kind == "b"):
-        steps = _HAMMING_OF_BOOLS
-    else:
-        steps = _STEPS[name]
+    if name == "hamming" and x.dtype.kind == "b" and (y is None or y.dtype.kind == "b"):
+        name = "hamming of bools"
+    if weights is None and metric.form is None:
+        return _unweighted(name, dtype, columns, metric.p, metric.base)
 
-    if name == "jensenshannon":
-        return Recipe(dtype, columns, *steps, 4 * math.log2(metric.base))
-    if metric.form is not None:
-        return Recipe(dtype, columns, *steps, 1, form=metric.form)
+    steps = _steps(name, metric.p)
     if weights is None:
-        return Recipe(dtype, columns, *steps, columns)
+        return Recipe(dtype, columns, *steps, 1, form=metric.form)
     if steps.combine == "SUM":
         return Recipe(dtype, columns, *steps, 1, weights)
     # The other metrics are ratios, on which the weights' scale has no effect.

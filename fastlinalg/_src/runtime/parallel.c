@@ -16,8 +16,6 @@
 #endif
 #endif
 
-/* Starting a team costs 1 us while its threads spin and over 100 us once they sleep. */
-static const double CYCLES_PER_THREAD = 120e3;
 /* About a millisecond: often enough to poll, and too long for its overhead to show. */
 static const double CYCLES_PER_RANGE = 3e6;
 static const double POLL_SECONDS = 0.05;
@@ -33,19 +31,12 @@ typedef struct fl_team {
     volatile int cancelled, finished_threads;
 } fl_team;
 
-static double seconds(void)
-{
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 bool fl_cancelled(fl_worker *worker)
 {
     fl_team *team = worker->team;
     fl_context *context = team->context;
     if (worker->index == 0 && context->interrupted && !team->cancelled) {
-        const double now = seconds();
+        const double now = fl_seconds();
         if (context->last_poll == 0)
             context->last_poll = now;
         if (fabs(now - context->last_poll) >= POLL_SECONDS) {
@@ -82,9 +73,9 @@ static void run_serially(fl_team *team)
 /* In OpenMP's barrier the calling thread would be deaf to Ctrl-C while others finish long items. */
 static void poll_until_finished(fl_worker *worker, int threads)
 {
-    const double start = seconds();
+    const double start = fl_seconds();
     while (worker->team->finished_threads < threads && !fl_cancelled(worker)) {
-        if (fabs(seconds() - start) < 2e-3)
+        if (fabs(fl_seconds() - start) < 2e-3)
             continue;
 #ifdef _WIN32
         Sleep(1);
@@ -94,16 +85,20 @@ static void poll_until_finished(fl_worker *worker, int threads)
     }
 }
 
-static void run_in_parallel(fl_team *team, int threads)
+/* Returns the time that the threads spent on tasks, together. */
+static double run_in_parallel(fl_team *team, int threads)
 {
+    double work = 0;
     const bool long_items = team->loop->item_cycles > 10 * CYCLES_PER_RANGE;
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(threads) reduction(+ : work)
     {
+        const double start = fl_seconds();
         fl_worker worker = worker_of(team, omp_get_thread_num());
         int range;
 #pragma omp for schedule(dynamic) nowait
         for (range = 0; range < team->ranges; range++)
             run_range(&worker, range);
+        work += fl_seconds() - start;
         if (long_items) {
 #pragma omp atomic
             team->finished_threads++;
@@ -111,6 +106,7 @@ static void run_in_parallel(fl_team *team, int threads)
                 poll_until_finished(&worker, omp_get_num_threads());
         }
     }
+    return work;
 }
 
 bool fl_has_openmp(void) { return true; }
@@ -119,10 +115,11 @@ int fl_openmp_processors(void) { return omp_get_num_procs(); }
 
 #else
 
-static void run_in_parallel(fl_team *team, int threads)
+static double run_in_parallel(fl_team *team, int threads)
 {
     (void)threads;
     run_serially(team);
+    return 0;
 }
 
 bool fl_has_openmp(void) { return false; }
@@ -133,8 +130,27 @@ int fl_openmp_processors(void) { return 1; }
 
 int fl_threads_for(const fl_context *context, double cycles)
 {
-    const double useful = cycles / CYCLES_PER_THREAD;
-    return useful < 2 ? 1 : useful < context->threads ? (int)useful : context->threads;
+    const double useful = cycles / context->thresholds.cycles_per_thread;
+    if (useful < 2 || cycles < context->thresholds.serial_cycles)
+        return 1;
+    return useful < context->threads ? (int)useful : context->threads;
+}
+
+static void run_team(fl_team *team, int threads, double cycles)
+{
+    fl_pace *pace = cycles >= FL_FEWEST_TEAM_CYCLES ? team->context->pace : NULL;
+    const double start = pace ? fl_seconds() : 0;
+    double work = 0;
+    if (threads == 1)
+        run_serially(team);
+    else
+        work = run_in_parallel(team, threads);
+    if (pace) {
+        const double end = fl_seconds();
+        fl_note_loop(pace, start, end, cycles);
+        if (threads > 1)
+            fl_note_team(pace, start, end, work);
+    }
 }
 
 fl_status fl_parallel_for(fl_context *context, const fl_loop *loop)
@@ -158,10 +174,7 @@ fl_status fl_parallel_for(fl_context *context, const fl_loop *loop)
     if (!team.scratch)
         return FL_NO_MEMORY;
 
-    if (threads == 1)
-        run_serially(&team);
-    else
-        run_in_parallel(&team, threads);
+    run_team(&team, threads, cycles);
     fl_free(team.scratch);
     return team.cancelled ? FL_INTERRUPTED : FL_OK;
 }

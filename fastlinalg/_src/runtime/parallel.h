@@ -3,11 +3,14 @@
 #define FL_PARALLEL_H
 
 #include "runtime/cpu.h"
+#include "runtime/pace.h"
 
 /* The settings of one call from Python, which may run several loops. */
 typedef struct {
     fl_isa isa;
     int threads;
+    fl_thresholds thresholds;
+    fl_pace *pace; /* where loops note how they fared, or NULL */
     /* Asked from the calling thread every 50 ms; nonzero stops the call. NULL for a call that
      * must finish, such as an update in place. */
     int (*interrupted)(void);

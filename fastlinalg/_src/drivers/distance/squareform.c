@@ -29,7 +29,10 @@ FL_INLINE void fill_band(ptrdiff_t size, fl_forms forms, ptrdiff_t top, ptrdiff_
     const ptrdiff_t n = forms.n;
     for (ptrdiff_t left = 0; left < bottom; left += SIDE)
         for (ptrdiff_t i = top; i < bottom; i++) {
-            const ptrdiff_t right = fl_min(left + SIDE, i);
+            const ptrdiff_t right = fl_min(left + SIDE, i), next = left + SIDE + i - top;
+            /* Each row of this square fetches one column of the next. */
+            for (ptrdiff_t byte = 0; next < top && byte <= SIDE * size; byte += FL_CACHE_LINE)
+                FL_PREFETCH(forms.condensed + fl_condensed(n, next, top) * size + byte);
             for (ptrdiff_t j = left, from = fl_condensed(n, j, i); j < right; from += n - ++j - 1)
                 memcpy(forms.square + (i * n + j) * size, forms.condensed + from * size,
                        (size_t)size);

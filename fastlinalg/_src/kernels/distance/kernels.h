@@ -96,7 +96,7 @@ enum {
     FL_GRADIENT_COUNT = 256,
     FL_GRADIENT_STRIDE = FL_GRADIENT_COUNT + 16, /* not a power of two, for the cache's sake */
     FL_GRADIENT_DEPTH = 64,
-    FL_MUTUAL_WIDTH = 32,  /* the longest rows of a mutual gradient */
+    FL_MUTUAL_WIDTH = 32, /* the longest rows of a mutual gradient */
 };
 
 /* Whether a pair's gradient depends on its distance. */
@@ -140,7 +140,7 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
       (const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t i,                       \
        const fl_weighing *row))                                                                    \
     /* These three add to `out`, leaving out the weights and the transform. Call the first for     \
-     * each FL_GRADIENT_DEPTH columns in turn. */                                                             \
+     * each FL_GRADIENT_DEPTH columns in turn. */                                                  \
     X(void, add_block_gradient,                                                                    \
       (const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t start))                  \
     X(void, add_mutual_gradient, (const fl_metric *metric, const fl_gradient_block *strip))        \
