@@ -38,7 +38,7 @@ FL_INLINE void add_integer(char *to, const char *from, int size)
 FL_INLINE void add_time(char *to, const char *from)
 {
     const uint64_t a = load_u64(to), b = load_u64(from), not_a_time = (uint64_t)1 << 63;
-    store_u64(to, (a == not_a_time) | (b == not_a_time) ? not_a_time : a + b);
+    store_u64(to, ((a == not_a_time) | (b == not_a_time)) ? not_a_time : a + b);
 }
 
 FL_INLINE void add_real(char *to, const char *from, int size)
