@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 Call = Callable[[], Any]
 
 ROUNDS = 3
@@ -19,6 +21,12 @@ def optional(module: str) -> Any:
     """Import a peer, or return None if it is not installed."""
     installed = importlib.util.find_spec(module.partition(".")[0])
     return importlib.import_module(module) if installed else None
+
+
+def tensor(a: Any) -> Any:
+    """Return an array as a tensor over the same memory, if PyTorch is installed."""
+    torch = optional("torch")
+    return torch.from_numpy(a) if torch and isinstance(a, np.ndarray) else a
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.sweep.runner import SLOWER, Result, best_of, measure, merge_into, report
 from benchmarks.timing import Case
 
-FAMILIES = ("indexing", "linalg")
+FAMILIES = ("distance", "indexing", "linalg")
 
 
 def numbers(text: str) -> list[int]:
