@@ -6,12 +6,13 @@ import typing as _typing
 # This loads OpenMP at once: threadpoolctl can only limit a library that is already loaded.
 from fastlinalg._config import show_config
 from fastlinalg._cpu._runtime import VERSION as _VERSION
+from fastlinalg._progress import progress
 
 if _typing.TYPE_CHECKING:
     from fastlinalg import indexing, linalg, spatial
 
 __version__: str = _VERSION
-__all__ = ["__version__", "indexing", "linalg", "show_config", "spatial"]
+__all__ = ["__version__", "indexing", "linalg", "progress", "show_config", "spatial"]
 
 
 def __getattr__(name: str) -> object:

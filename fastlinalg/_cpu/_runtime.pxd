@@ -20,7 +20,7 @@ cdef extern from "runtime/parallel.h" nogil:
         int threads
         fl_thresholds thresholds
         fl_pace *pace
-        int (*interrupted)() except -1 nogil
+        int (*interrupted)(double done) except -1 nogil
         double last_poll
 
 

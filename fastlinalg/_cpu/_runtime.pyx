@@ -6,6 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memset
 
 from fastlinalg._cpu._limits import cpu_quota
+from fastlinalg._progress import report
 
 
 cdef extern from "runtime/parallel.h" nogil:
@@ -73,20 +74,22 @@ def thresholds_after(loops, double now):
     return fl_thresholds_at(&trial, now)
 
 
-cdef int interrupted() except -1 nogil:
-    # A handler's exception stays set until `check` lets it propagate.
+cdef int interrupted(double done) except -1 nogil:
+    # An exception stays set until `check` lets it propagate.
     with gil:
-        return PyErr_CheckSignals()
+        PyErr_CheckSignals()
+        report(done)
+    return 0
 
 
 cdef fl_context new_context() noexcept:
     cdef fl_context context
     context.isa = isa
     context.threads = threads()
+    context.last_poll = fl_seconds()
     context.pace = pace
-    context.thresholds = fl_thresholds_at(pace, fl_seconds())
+    context.thresholds = fl_thresholds_at(pace, context.last_poll)
     context.interrupted = interrupted
-    context.last_poll = 0
     return context
 
 

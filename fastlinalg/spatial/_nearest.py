@@ -1,11 +1,13 @@
 """nearest."""
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastlinalg import _progress
 from fastlinalg._validate import Array
 from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics
 from fastlinalg.spatial._metrics import MetricLike
@@ -83,7 +85,8 @@ def nearest(
     indices = backend.empty(distances.shape, np.intp)
     if distances.size == 0:
         return distances, indices
-    for index, a, b in _estimates.entries(x, y, batch) if batch else [((), x, y)]:
+    entries = _estimates.entries(x, y, batch) if batch else [((), x, y)]
+    for index, a, b in _progress.steps(entries, math.prod(batch)):
         if not (parsed and on_kernels):
             _handover.nearest(metric, a, b, distances[index], indices[index], kwargs)
             continue

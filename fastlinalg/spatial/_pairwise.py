@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastlinalg import _progress
 from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics
 from fastlinalg.spatial._metrics import Metric, MetricLike
@@ -20,7 +21,8 @@ def write_distances(
         write(metric, x, y, out)
         return
     batch = () if is_paired else out.shape[: -1 if y is None else -2]
-    for part in _estimates.settle(metric, x, y, batch):
+    parts = _estimates.settle(metric, x, y, batch)
+    for part in _progress.steps(parts, len(parts)):
         write(part.metric, part.x, part.y, out[part.place])
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fastlinalg import _cpu
+from fastlinalg import _cpu, _progress
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._recipes import recipe_for
@@ -69,9 +69,10 @@ def gradients(
             _native.join_gradient(recipe, rows, given[side], parts, results[side])
         return results
 
-    _native.gradient(recipe, x, y, given[0], grad, dist, results[0], is_paired)
-    if y is not None:
-        if not is_paired:
-            grad, dist = grad.mT, None if dist is None else dist.mT
-        _native.gradient(recipe, y, x, given[1], grad, dist, results[1], is_paired)
+    for rows, result in _progress.steps(zip(given, results, strict=True), len(results)):
+        _native.gradient(recipe, x, y, rows, grad, dist, result, is_paired)
+        if y is not None:
+            x, y = y, x
+            if not is_paired:
+                grad, dist = grad.mT, None if dist is None else dist.mT
     return results

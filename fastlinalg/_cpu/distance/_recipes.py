@@ -64,7 +64,10 @@ def _near_one(weights: Array) -> Array:
 @functools.lru_cache(maxsize=64)
 def _unweighted(name: str, dtype: np.dtype[Any], columns: int, p: float, base: float) -> Recipe:
     total = 4 * math.log2(base) if name == "jensenshannon" else columns
-    return Recipe(dtype, columns, *_steps(name, p), total)
+    steps = _steps(name, p)
+    if not columns and steps.combine == "HALF":
+        steps = steps._replace(combine="FRACTION")  # 0 / 0, as for any row of length 0
+    return Recipe(dtype, columns, *steps, total)
 
 
 def recipe_for(metric: "Metric", x: Array, y: Array | None) -> Recipe:

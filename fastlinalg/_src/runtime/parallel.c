@@ -28,7 +28,8 @@ typedef struct fl_team {
     int ranges;
     char *scratch;
     size_t scratch_stride;
-    volatile int cancelled, finished_threads;
+    bool polled;
+    volatile int cancelled, finished_ranges, finished_threads;
 } fl_team;
 
 bool fl_cancelled(fl_worker *worker)
@@ -37,11 +38,11 @@ bool fl_cancelled(fl_worker *worker)
     fl_context *context = team->context;
     if (worker->index == 0 && context->interrupted && !team->cancelled) {
         const double now = fl_seconds();
-        if (context->last_poll == 0)
-            context->last_poll = now;
         if (fabs(now - context->last_poll) >= POLL_SECONDS) {
-            context->last_poll = now;
-            team->cancelled = context->interrupted();
+            const int done = (int)fl_min(team->finished_ranges, team->ranges - 1);
+            team->cancelled = context->interrupted((double)done / team->ranges);
+            team->polled = true;
+            context->last_poll = fl_seconds();
         }
     }
     return team->cancelled;
@@ -49,11 +50,15 @@ bool fl_cancelled(fl_worker *worker)
 
 static void run_range(fl_worker *worker, int range)
 {
-    const fl_team *team = worker->team;
+    fl_team *team = worker->team;
     const fl_loop *loop = team->loop;
     const ptrdiff_t begin = range * team->range_items;
     if (team->ranges == 1 || !fl_cancelled(worker))
         loop->task(loop->job, begin, fl_min(begin + team->range_items, loop->items), worker);
+#ifdef _OPENMP
+#pragma omp atomic
+#endif
+    team->finished_ranges++;
 }
 
 static fl_worker worker_of(fl_team *team, int index)
@@ -176,6 +181,8 @@ fl_status fl_parallel_for(fl_context *context, const fl_loop *loop)
 
     run_team(&team, threads, cycles);
     fl_free(team.scratch);
+    if (team.polled && !team.cancelled)
+        team.cancelled = context->interrupted(1);
     return team.cancelled ? FL_INTERRUPTED : FL_OK;
 }
 

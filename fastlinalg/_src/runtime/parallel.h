@@ -11,10 +11,11 @@ typedef struct {
     int threads;
     fl_thresholds thresholds;
     fl_pace *pace; /* where loops note how they fared, or NULL */
-    /* Asked from the calling thread every 50 ms; nonzero stops the call. NULL for a call that
-     * must finish, such as an update in place. */
-    int (*interrupted)(void);
-    double last_poll; /* 0 at the start */
+    /* Asked from the calling thread every 50 ms with the share of the loop that is done, and then
+     * with 1 at its end; nonzero stops the call. NULL for a call that must finish, such as an
+     * update in place. */
+    int (*interrupted)(double done);
+    double last_poll; /* or the start of the call */
 } fl_context;
 
 typedef struct {
