@@ -189,3 +189,25 @@ def test_bad_arguments():
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("width", [0, 1])
+def test_bad_matrices_of_a_detected_structure(dtype, width):
+    a = np.triu(np.tril(positive((6, 50, 50), dtype), width), -width)
+    b = random((50, 2), dtype)
+    for call in linalg.inv, lambda a, **kw: linalg.solve(a, b, **kw):
+        expected, bad = call(a), a.copy()
+        bad[2, 7] = 0
+        with pytest.raises(LinAlgError, match=r": a\[2\]\."):
+            call(bad)
+        bad[4, 9, 9] = np.inf
+        with pytest.raises(ValueError, match=r"infs or NaNs.* a\[4\]$"):
+            call(bad)
+        expected[[2, 4]] = np.nan
+        assert_allclose(call(bad, errors="nan"), expected, atol=1e-4)
+        bad = a.copy()
+        bad[1, :, 3] *= 1e-20
+        with pytest.warns(LinAlgWarning, match=r"a\[1\]" if width == 0 else "ill-conditioned"):
+            call(bad)
+    with pytest.raises(ValueError, match=r"in b$"):
+        linalg.solve(a, b * np.nan)

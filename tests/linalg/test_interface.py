@@ -23,7 +23,7 @@ from support.matrices import (
 )
 
 from fastlinalg import linalg
-from fastlinalg._cpu.linalg import _systems
+from fastlinalg._cpu.linalg import _structure, _systems
 
 
 def last_row_pivots(a):
@@ -155,6 +155,26 @@ def test_signatures_extend_those_of_scipy():
         assert ours[: len(theirs)] == theirs
     assert linalg.LinAlgError is scipy.linalg.LinAlgError
     assert linalg.LinAlgWarning is scipy.linalg.LinAlgWarning
+
+
+@pytest.mark.parametrize("layout", ["c", "by columns", "strided"])
+def test_one_element_refutes_a_structure(dtype, layout):
+    n = 49
+    full = positive((6, n, n), dtype)
+    zero_off = {
+        "diagonal": lambda a: np.triu(np.tril(a)),
+        "tridiagonal": lambda a: np.triu(np.tril(a, 1), -1),
+        "upper triangular": np.triu,
+        "lower triangular": np.tril,
+        "pos": np.copy,
+    }
+    for name, make in zero_off.items():
+        a = ALL_LAYOUTS[layout](-make(-full))
+        assert _structure.detect(a) == name
+        for i, j in np.argwhere((a[1] == 0) if name != "pos" else np.tri(n, k=-1))[::7]:
+            held, a[1, i, j] = a[1, i, j], np.finfo(dtype).smallest_subnormal
+            assert _structure.detect(a) != name
+            a[1, i, j] = held
 
 
 @pytest.mark.parametrize("n", [5, 130])

@@ -152,7 +152,9 @@ def test_more_columns_than_a_chunk(dtype):
     a = general((131, 131), dtype)
     assert_inverts(a, linalg.inv(a))
     a = positive((131, 131), dtype)
-    assert_inverts(a, linalg.inv(a, assume_a="pos"))
+    inverse = linalg.inv(a, assume_a="pos")
+    assert_inverts(a, inverse)
+    assert_array_equal(inverse, adjoint(inverse))
 
 
 @pytest.mark.parametrize("n", [3, 12, 37])

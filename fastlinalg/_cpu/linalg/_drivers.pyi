@@ -6,6 +6,7 @@ LAPACK: int
 LU: int
 CHOLESKY: int
 TRIANGULAR: int
+DIAGONAL: int
 UPPER: int
 LOWER: int
 TRIDIAGONAL: int
@@ -30,7 +31,8 @@ def run_systems(
     determinant: Array | None = None,
     log_determinant: Array | None = None,
 ) -> tuple[Array, Array | None, bool] | None: ...
-def find_structure(a: Array) -> int: ...
+def find_structure(a: Array, structure: int) -> int: ...
+def pivot_range(pivots: Array) -> tuple[int, int]: ...
 def split_triangles(
     a: Array, batch: Shape, parts: tuple[tuple[Array, bool, int, Array | None], ...]
 ) -> None: ...

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from fastlinalg._cpu._runtime cimport check, fl_context, fl_status, new_context
 
@@ -33,6 +33,7 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
         FL_CHECK_ALL
 
     enum:
+        FL_DIAGONAL
         FL_UPPER
         FL_LOWER
         FL_TRIDIAGONAL
@@ -89,6 +90,7 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
     int fl_lanes(const fl_context *, fl_type)
     fl_status fl_run_systems(fl_context *, const fl_systems *, fl_findings *)
     fl_status fl_find_structure(fl_context *, fl_type, const fl_stack *, int *structure)
+    fl_status fl_find_pivot_range(fl_context *, const fl_stack *, int64_t *range)
     fl_status fl_split_triangles(fl_context *, const fl_stack *, const fl_part *, int count)
     fl_status fl_swap_rows(fl_context *, const fl_swaps *, const fl_stack *, const fl_stack *)
     fl_status fl_write_permutation(fl_context *, const fl_swaps *, const fl_stack *, const void *)
@@ -96,7 +98,8 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
 
 LANES, BLOCKED, LAPACK = <int>FL_LANES, <int>FL_BLOCKED, <int>FL_LAPACK
 LU, CHOLESKY, TRIANGULAR = <int>FL_LU, <int>FL_CHOLESKY, <int>FL_TRIANGULAR
-UPPER, LOWER, TRIDIAGONAL, HERMITIAN = FL_UPPER, FL_LOWER, FL_TRIDIAGONAL, FL_HERMITIAN
+DIAGONAL, TRIDIAGONAL, HERMITIAN = FL_DIAGONAL, FL_TRIDIAGONAL, FL_HERMITIAN
+UPPER, LOWER = FL_UPPER, FL_LOWER
 
 
 cdef fl_type type_of(cnp.ndarray a) noexcept:
@@ -221,13 +224,12 @@ def run_systems(
     return None
 
 
-def find_structure(cnp.ndarray a):
-    """Return the sum of UPPER, LOWER, TRIDIAGONAL and HERMITIAN that holds for all of `a`."""
+def find_structure(cnp.ndarray a, int structure):
+    """Return the bits of `structure`, such as UPPER, that hold for all of `a`."""
     cdef fl_stack stack
     describe(&stack, a, 2, (<object>a).shape[: a.ndim - 2])
     cdef fl_type type = type_of(a)
     cdef fl_context context = new_context()
-    cdef int structure
     with nogil:
         status = fl_find_structure(&context, type, &stack, &structure)
     check(status)
@@ -278,3 +280,15 @@ def write_permutation(cnp.ndarray to, cnp.ndarray one, cnp.ndarray pivots, int b
     with nogil:
         status = fl_write_permutation(&context, &swaps, target, item)
     check(status)
+
+
+def pivot_range(cnp.ndarray pivots):
+    """Return the least and the greatest of some int32 or int64 pivots."""
+    cdef fl_stack stack
+    describe(&stack, pivots, 1, (<object>pivots).shape[: pivots.ndim - 1])
+    cdef int64_t ends[2]
+    cdef fl_context context = new_context()
+    with nogil:
+        status = fl_find_pivot_range(&context, &stack, ends)
+    check(status)
+    return ends[0], ends[1]

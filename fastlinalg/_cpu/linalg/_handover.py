@@ -1,5 +1,7 @@
 """The structures that have no kernel here, and go to SciPy."""
 
+import functools
+
 import numpy as np
 
 from fastlinalg._cpu import empty
@@ -13,8 +15,8 @@ def _used_part(a: Array, structure: str, lower: bool) -> Array:
         return np.tril(a) if lower else np.triu(a)
     if structure == "banded":
         return a
-    width = int(structure == "tridiagonal")
-    return np.tril(np.triu(a, -width), width)
+    offsets = (-1, 0, 1) if structure == "tridiagonal" else (0,)
+    return np.concatenate([np.diagonal(a, k, -2, -1) for k in offsets], -1)[..., None]
 
 
 def _call(a: Array, b: Array | None, structure: str, lower: bool, transposed: bool) -> Array:
@@ -30,6 +32,7 @@ def _call(a: Array, b: Array | None, structure: str, lower: bool, transposed: bo
     return np.asarray(x)
 
 
+@functools.cache
 def _has_batches() -> bool:
     import scipy
 

@@ -10,11 +10,6 @@ _PIVOT_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _ONES = {char: np.ones((), char) for char in "fdFD"}
 
 
-def pivot_range(piv: Array) -> tuple[int, int]:
-    """Return the least and the greatest pivot, of at least one."""
-    return int(np.minimum.reduce(piv, None)), int(np.maximum.reduce(piv, None))
-
-
 def _readable(piv: Array) -> Array:
     return piv if piv.dtype in _PIVOT_TYPES and piv.flags.aligned else piv.astype(np.int64)
 
@@ -34,6 +29,13 @@ def can_overwrite(a: Array) -> bool:
             return False
         extent += stride * (length - 1)
     return True
+
+
+def pivot_range(piv: Array) -> tuple[int, int]:
+    """Return the least and the greatest pivot, of at least one."""
+    if piv.dtype in _PIVOT_TYPES and piv.flags.aligned:
+        return _drivers.pivot_range(piv)
+    return int(piv.min()), int(piv.max())
 
 
 def permutation(piv: Array, n: int, base: int, inverse: bool = False) -> Array:

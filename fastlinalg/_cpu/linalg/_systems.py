@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlinalg._cpu import empty
-from fastlinalg._cpu.linalg import _drivers, _handover, _regimes
+from fastlinalg._cpu.linalg import _handover, _regimes, _structure
 from fastlinalg._cpu.linalg._drivers import BLOCKED, CHOLESKY, LAPACK, LU, TRIANGULAR, run_systems
 from fastlinalg._cpu.linalg._handover import Findings
 from fastlinalg._cpu.linalg._moves import can_overwrite
@@ -20,8 +20,6 @@ _METHODS = {
 }
 _TRANSPOSE, _CONJUGATE = 1, 2
 _TRANS = (0, _TRANSPOSE, _TRANSPOSE | _CONJUGATE)
-# Below this order, our LU is faster than any method that SciPy would detect.
-_DETECTION_ORDER = 48
 
 
 def convert(a: Array, dtype: np.dtype[Any]) -> Array:
@@ -215,28 +213,9 @@ def solve_triangular(
     return _solve(TRIANGULAR, a.mT if lower else a, None, b, batch, check, overwrite, **options)
 
 
-def _detect(a: Array) -> str:
-    """Return the structure to assume. "pos" is a guess, which Cholesky's method puts to a test."""
-    found = _drivers.find_structure(a) if a.shape[-1] >= _DETECTION_ORDER and a.size else 0
-    if found & _drivers.TRIDIAGONAL:
-        return "diagonal" if found & _drivers.UPPER and found & _drivers.LOWER else "tridiagonal"
-    if found & (_drivers.UPPER | _drivers.LOWER):
-        return "upper triangular" if found & _drivers.UPPER else "lower triangular"
-    return "pos" if found & _drivers.HERMITIAN else "general"
-
-
-def _has_failed_pivot(findings: Findings) -> bool:
-    return findings is not None and bool((findings[0] > 0).any())
-
-
-def _method(structure: str, lower: bool) -> tuple[int, bool]:
-    """Return the method, and whether it reads the transpose, since it knows only upper factors."""
-    return _METHODS[structure], structure == "lower triangular" or (structure == "pos" and lower)
-
-
 def solve(
     a: Array,
-    b: Array,
+    b: Array | None,
     batch: Shape,
     structure: str | None,
     lower: bool,
@@ -245,51 +224,54 @@ def solve(
     check_b: bool,
     overwrite: bool,
 ) -> tuple[Array, Findings]:
-    """Solve, and report ill-conditioned matrices.
+    """Solve, and report ill-conditioned matrices. Only `inv` passes None for `b`.
 
     `structure` is None if unknown, "general", "pos", "upper triangular", "lower triangular",
     "sym", "her", "diagonal", "tridiagonal" or "banded". `lower` applies to "pos", "sym" and "her".
     """
+    if not a.size or not (b is None or b.size):
+        return empty(batch + (a if b is None else b).shape[-2:], a.dtype), None
     if structure is None:
-        structure = _detect(a)
+        structure = _structure.detect(a)
+        if structure == "diagonal":
+            return _structure.solve_diagonal(a, b, batch, check, check_b)
+        if structure == "tridiagonal":
+            check = min(check, 1)  # the rest has just been seen to be zero
         if structure == "pos":
-            x, findings = solve(a, b, batch, "pos", False, transposed, check, check_b, False)
-            if not _has_failed_pivot(findings):
-                return x, findings
+            x, found = solve(a, b, batch, "pos", False, transposed, check, check_b, False)
+            if found is None or not (found[0] > 0).any():
+                return x, found
             structure = "general"
     if structure not in _METHODS:
-        if a.size and b.size:
-            return _handover.solve(a, b, batch, structure, lower, transposed, check, check_b)
-        structure = "general"
-    method, flip = _method(structure, lower)
-    options = {
-        "factored": method == TRIANGULAR,
-        "trans": _TRANSPOSE if flip != transposed else 0,
-        "check_b": check_b,
-        "check_condition": True,
-    }
-    return _solve(method, a.mT if flip else a, None, b, batch, check, overwrite, **options)
+        return _handover.solve(a, b, batch, structure, lower, transposed, check, check_b)
+
+    method = _METHODS[structure]
+    factored = method == TRIANGULAR
+    # The kernels know only upper factors.
+    flip = structure == "lower triangular" or (structure == "pos" and lower)
+    source = a.mT if flip else a
+    options = {"factored": factored, "check_condition": True}
+    if b is not None:
+        trans = _TRANSPOSE if flip != transposed else 0
+        return _solve(
+            method,
+            source,
+            None,
+            b,
+            batch,
+            check,
+            overwrite,
+            trans=trans,
+            check_b=check_b,
+            **options,
+        )
+    # A triangle is still being read while its inverse is written.
+    x = a if overwrite and not factored and can_overwrite(a) else empty(a.shape, a.dtype)
+    return x, _run(method, source, None, None, x.mT if flip else x, check, **options)
 
 
 def inv(
     a: Array, structure: str | None, lower: bool, check: int, overwrite: bool
 ) -> tuple[Array, Findings]:
     """Invert, and report ill-conditioned matrices. `structure` is as in `solve`."""
-    if not a.size:
-        return empty(a.shape, a.dtype), None
-    if structure is None:
-        structure = _detect(a)
-        if structure == "pos":
-            x, findings = inv(a, "pos", False, check, False)
-            if not _has_failed_pivot(findings):
-                return x, findings
-            structure = "general"
-    if structure not in _METHODS:
-        return _handover.solve(a, None, a.shape[:-2], structure, lower, False, check, False)
-    method, flip = _method(structure, lower)
-    factored = method == TRIANGULAR  # and so still being read while the inverse is written
-    x = a if overwrite and not factored and can_overwrite(a) else empty(a.shape, a.dtype)
-    source, target = (a.mT, x.mT) if flip else (a, x)
-    return x, _run(
-        method, source, None, None, target, check, factored=factored, check_condition=True
-    )
+    return solve(a, None, a.shape[:-2], structure, lower, False, check, False, overwrite)

@@ -4,6 +4,7 @@ py.install_sources(
   '_handover.py',
   '_moves.py',
   '_regimes.py',
+  '_structure.py',
   '_systems.py',
   subdir: 'fastlinalg/_cpu/linalg',
 )

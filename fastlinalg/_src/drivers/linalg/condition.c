@@ -5,8 +5,13 @@
 
 /* The screen is usually well above the condition number, but a probe can be unlucky. It therefore
  * flags matrices long before 1 / epsilon. */
-static const double SINGLE_SUSPICION = 1e5, DOUBLE_SUSPICION = 1e11;
+static const double SINGLE_SUSPICION = 1e5, DOUBLE_SUSPICION = 1e11, SHARP_SUSPICION = 1e6;
 enum { MAX_ITERATIONS = 4 };
+
+/* Runs a statement for each `lane` of `f` that has its bit set. */
+#define EACH(lanes)                                                                                \
+    for (int lane = 0; lane < f->count; lane++)                                                    \
+        if ((lanes) >> lane & 1)
 
 /* Irregular sizes and signs, which no structure of a matrix is likely to cancel. */
 void fl_fill_probe(const fl_factors *f)
@@ -21,11 +26,16 @@ void fl_fill_probe(const fl_factors *f)
     }
 }
 
-/* Sets `growth` to the size of T^-1 times the probe, which is near the 1-norm of a large T^-1. */
-static void probe(const fl_factors *f, const fl_triangle *t, double growth[])
+static void start_from_probe(const fl_factors *f)
 {
     const ptrdiff_t bytes = f->probe.col_step * fl_real_size(f->plan->systems->type);
     memcpy(f->column.data, f->probe.data, (size_t)bytes);
+}
+
+/* Sets `growth` to the size of T^-1 times the probe, which is near the 1-norm of a large T^-1. */
+static void probe(const fl_factors *f, const fl_triangle *t, double growth[])
+{
+    start_from_probe(f);
     f->plan->engine->solve(t, &f->column, false);
     f->plan->engine->sum(&f->column, growth);
 }
@@ -128,17 +138,39 @@ static void keep_signs(const search *s, ptrdiff_t n)
     }
 }
 
-static void keep_largest(const search *s, ptrdiff_t n)
+/* Keeps only the largest element, whose size it returns. */
+static double keep_largest(const search *s, ptrdiff_t n)
 {
     ptrdiff_t index = 0;
     double largest = 0;
     for (ptrdiff_t i = 0; i < n; i++) {
         const double size = fl_abs(fl_get(s->x, i, 0));
         index = size > largest ? i : index;
-        largest = size > largest ? size : largest;
+        largest = size > largest || isnan(size) ? size : largest;
         fl_set(s->x, i, 0, (fl_scalar){0, 0});
     }
     fl_set(s->x, index, 0, (fl_scalar){s->scale, 0});
+    return largest;
+}
+
+/* In single precision the first screen flags many ordinary matrices. One step of Hager's method
+ * from the probe is sharper, and needs no norm. Returns the lanes that remain flagged. */
+static unsigned screen_again(const fl_factors *f, unsigned flagged)
+{
+    const fl_systems *s = f->plan->systems;
+    const ptrdiff_t n = f->factor.rows;
+    start_from_probe(f);
+    fl_substitute(f, s->transpose, false, &f->column);
+    EACH(flagged)
+    keep_signs(&(search){fl_block_view(f, &f->column, lane), 1, 0}, n);
+    fl_substitute(f, !s->transpose, true, &f->column);
+    EACH(flagged)
+    {
+        const double largest = keep_largest(&(search){fl_block_view(f, &f->column, lane), 1, 0}, n);
+        if (f->sums[lane] * largest < SHARP_SUSPICION)
+            flagged &= ~(1u << lane);
+    }
+    return flagged;
 }
 
 /* Hager's method with Higham's safeguards, as in LAPACK's xLACN2, for the lanes in `wanted`. */
@@ -146,9 +178,6 @@ static void estimate_inverse_norms(const fl_factors *f, unsigned wanted, search 
 {
     const bool transpose = f->plan->systems->transpose;
     const ptrdiff_t n = f->factor.rows;
-#define EACH(lanes)                                                                                \
-    for (int lane = 0; lane < f->count; lane++)                                                    \
-        if ((lanes) >> lane & 1)
 
     EACH(wanted)
     for (ptrdiff_t i = 0; i < n; i++)
@@ -175,12 +204,13 @@ static void estimate_inverse_norms(const fl_factors *f, unsigned wanted, search 
     }
     fl_substitute(f, transpose, false, &f->column);
     EACH(wanted) improve(&searches[lane], n, 1.5 * (double)n);
-#undef EACH
 }
 
 void fl_check_condition(const fl_factors *f)
 {
     unsigned flagged = screen(f);
+    if (flagged && fl_is_single(f->plan->systems->type))
+        flagged = screen_again(f, flagged);
     if (!flagged)
         return;
 
@@ -188,9 +218,8 @@ void fl_check_condition(const fl_factors *f)
     const double shrink = 0x1p-40; /* keeps the norm of any finite matrix finite */
     search searches[FL_MAX_LANES];
     double norms[FL_MAX_LANES], units[FL_MAX_LANES];
-    for (int lane = 0; lane < f->count; lane++) {
-        if (!(flagged >> lane & 1))
-            continue;
+    EACH(flagged)
+    {
         norms[lane] = norm(f, lane, units[lane] = 1);
         if (isinf(norms[lane]))
             norms[lane] = norm(f, lane, units[lane] = shrink);
@@ -200,9 +229,8 @@ void fl_check_condition(const fl_factors *f)
     }
     estimate_inverse_norms(f, flagged, searches);
 
-    for (int lane = 0; lane < f->count; lane++) {
-        if (!(flagged >> lane & 1))
-            continue;
+    EACH(flagged)
+    {
         const double rcond =
             units[lane] / (norms[lane] / searches[lane].scale * searches[lane].estimate);
         if (rcond < (fl_is_single(s->type) ? FLT_EPSILON : DBL_EPSILON)) {

@@ -49,9 +49,13 @@ fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_find
 /* How many matrices FL_LANES handles at once. */
 int fl_lanes(const fl_context *context, fl_type type);
 
-/* What holds for every matrix of a stack of square ones, as a sum of these. */
-enum { FL_UPPER = 1, FL_LOWER = 2, FL_TRIDIAGONAL = 4, FL_HERMITIAN = 8 };
+enum { FL_DIAGONAL = 1, FL_TRIDIAGONAL = 2, FL_UPPER = 4, FL_LOWER = 8, FL_HERMITIAN = 16 };
+
+/* Clears the bits of `structure` that do not hold for every matrix of a stack of square ones. */
 fl_status fl_find_structure(fl_context *context, fl_type type, const fl_stack *a, int *structure);
+
+/* Makes square matrices Hermitian, from their upper triangles. */
+fl_status fl_mirror_upper(fl_context *context, fl_type type, const fl_stack *a);
 
 /* One triangle of the source's first rows and columns, with zero bytes in the rest. */
 typedef struct {
@@ -71,6 +75,9 @@ typedef struct {
     int base;
     bool inverse;
 } fl_swaps;
+
+/* Sets `range` to the least and the greatest of some int32 or int64 pivots. */
+fl_status fl_find_pivot_range(fl_context *context, const fl_stack *pivots, int64_t range[2]);
 
 /* `from` may be NULL, to swap the rows of `to` in place. */
 fl_status fl_swap_rows(fl_context *context, const fl_swaps *swaps, const fl_stack *from,

@@ -5,6 +5,7 @@ linalg_drivers = static_library(
     'determinant.c',
     'lapack.c',
     'permute.c',
+    'pivot_range.c',
     'plan.c',
     'structure.c',
     'substitute.c',

@@ -31,7 +31,7 @@ enum {
     FEW_COLUMNS = 2,
     CHUNK_BYTES = 16 << 10,
     CHUNK_MULTIPLE = 48, /* whole tiles in most variants */
-    LAPACK_CHUNK_COLUMNS = 512,
+    LAPACK_CHUNK_COLUMNS = 256,
     /* Rows a multiple of this apart would compete for a few sets of the cache. */
     CONFLICT_BYTES = 256,
     LANES_CONFLICT_BYTES = 1 << 10,

@@ -37,7 +37,8 @@ void fl_make_plan(const fl_context *context, const fl_systems *systems, fl_plan 
 
 /* X = A^-1 X, for A transposed and conjugated as asked. */
 void fl_substitute(const fl_factors *f, bool transpose, bool conjugate, const fl_block *x);
-/* Sets X to columns of the transposed inverse, from `first_col` on. */
+/* Sets X to columns of the transposed inverse, from `first_col` on. With Cholesky factors, the rows
+ * above `first_col` are left zero, since symmetry gives them for less. */
 void fl_invert(const fl_factors *f, ptrdiff_t first_col, const fl_block *x);
 
 void fl_fill_probe(const fl_factors *f);

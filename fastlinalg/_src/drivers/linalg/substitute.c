@@ -23,8 +23,12 @@ static void solve(const fl_factors *f, const fl_triangle *t, const fl_block *x, 
 static void finish_transposed(const fl_factors *f, bool conjugate, const fl_block *x)
 {
     const fl_method method = f->plan->systems->method;
-    if (method == FL_CHOLESKY)
-        solve(f, &(fl_triangle){f->factor, .conjugate = !conjugate}, x, false);
+    if (method == FL_CHOLESKY) {
+        /* The last rows of X depend on no others, so an inverse can ask for them alone. */
+        const ptrdiff_t skipped = f->factor.rows - x->rows;
+        const fl_triangle u = {corner(f, f->factor, skipped, skipped), .conjugate = !conjugate};
+        solve(f, &u, x, false);
+    }
     if (method == FL_LU) {
         const fl_triangle l = {fl_transposed(f->factor), false, true, conjugate};
         solve(f, &l, x, false);
@@ -59,5 +63,5 @@ void fl_invert(const fl_factors *f, ptrdiff_t first_col, const fl_block *x)
                            .lower = true};
     const fl_block nonzero = corner(f, *x, first_col, 0);
     solve(f, &u, &nonzero, true);
-    finish_transposed(f, false, x);
+    finish_transposed(f, false, f->plan->systems->method == FL_CHOLESKY ? &nonzero : x);
 }

@@ -4,7 +4,7 @@
 
 typedef struct {
     fl_plan plan;
-    volatile bool *b_not_finite;
+    volatile fl_findings *findings;
     const fl_factors *shared; /* the group whose chunks the threads divide, if they do */
 } job;
 
@@ -190,7 +190,7 @@ static void solve_chunk(const job *j, const fl_factors *f, ptrdiff_t index, void
         fl_invert(f, first, &x);
     }
     if (!finite)
-        *j->b_not_finite = true;
+        j->findings->b_not_finite = true;
     select_chunk(f, s->x, !s->b, first, x.cols, &chunk);
     engine->store(&x, &chunk);
 }
@@ -212,13 +212,25 @@ static fl_factors factors_in(const fl_plan *plan, char *scratch)
     return f;
 }
 
+/* Factors a group, and notes whether it has anything to report. */
+static bool start_group(const job *j, fl_factors *f, ptrdiff_t group)
+{
+    const bool solvable = factor_group(f, group);
+    int32_t any = 0;
+    for (int lane = 0; lane < f->count; lane++)
+        any |= j->plan.systems->info[f->first + lane];
+    if (any && !j->findings->any_info)
+        j->findings->any_info = true;
+    return solvable;
+}
+
 static void run_groups(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const job *j = untyped;
     char *scratch = worker->scratch;
     fl_factors f = factors_in(&j->plan, scratch);
     for (ptrdiff_t group = begin; group < end; group++) {
-        if (!factor_group(&f, group))
+        if (!start_group(j, &f, group))
             continue;
         for (ptrdiff_t chunk = 0; chunk < j->plan.chunks; chunk++) {
             if (chunk > 0 && fl_cancelled(worker))
@@ -248,7 +260,7 @@ static fl_status divide_chunks(fl_context *context, job *j)
                           plan->scratch_bytes - plan->offset.chunk};
     fl_status status = FL_OK;
     for (ptrdiff_t group = 0; group < plan->groups && status == FL_OK; group++)
-        if (factor_group(&f, group))
+        if (start_group(j, &f, group))
             status = fl_parallel_for(context, &loop);
     fl_free(scratch);
     return status;
@@ -257,7 +269,7 @@ static fl_status divide_chunks(fl_context *context, job *j)
 fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_findings *findings)
 {
     *findings = (fl_findings){false, false};
-    job j = {.b_not_finite = &findings->b_not_finite};
+    job j = {.findings = findings};
     const fl_plan *plan = &j.plan;
     fl_make_plan(context, systems, &j.plan);
     /* LAPACK has threads of its own, which ours would only fight with. */
@@ -278,11 +290,7 @@ fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_find
             ? divide_chunks(context, &j)
             : fl_parallel_for(context, &(fl_loop){run_groups, &j, plan->groups, group_cycles,
                                                   plan->scratch_bytes});
-    if (status == FL_OK) {
-        int32_t any = 0;
-        for (ptrdiff_t i = 0; i < systems->a->count; i++)
-            any |= systems->info[i];
-        findings->any_info = any != 0;
-    }
+    if (status == FL_OK && systems->method == FL_CHOLESKY && systems->x && !systems->b)
+        return fl_mirror_upper(context, systems->type, systems->x);
     return status;
 }
