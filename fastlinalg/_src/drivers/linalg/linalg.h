@@ -84,7 +84,7 @@ fl_status fl_swap_rows(fl_context *context, const fl_swaps *swaps, const fl_stac
                        const fl_stack *to);
 
 /* Writes the swapped sequence 0, 1, ... to the contiguous `to`: as int32 or int64 vectors, or,
- * given an item for `one`, as the swapped rows of the identity. */
+ * given a float or double `one`, as the swapped rows of the identity. */
 fl_status fl_write_permutation(fl_context *context, const fl_swaps *swaps, const fl_stack *to,
                                const void *one);
 

@@ -11,29 +11,40 @@ typedef struct {
     ptrdiff_t piece_length, pieces; /* columns of a slab or rows of the identity; per matrix */
 } job;
 
-/* Swap number `step` in the order of application exchanges rows *k and the result. */
-FL_INLINE ptrdiff_t read_swap(const fl_swaps *swaps, const char *pivots, ptrdiff_t step,
-                              ptrdiff_t *k)
+/* One matrix's swaps. Held by value, since every store of bytes might alter the job. */
+typedef struct {
+    const char *pivots;
+    ptrdiff_t count, stride, base;
+    bool wide, inverse;
+} sequence;
+
+FL_INLINE sequence sequence_of(const fl_swaps *swaps, ptrdiff_t matrix)
 {
     const fl_stack *stack = swaps->pivots;
-    *k = swaps->inverse ? stack->rows - 1 - step : step;
-    const char *at = pivots + *k * stack->row_stride;
-    return (stack->item_size == 4 ? *(const int32_t *)at : (ptrdiff_t)*(const int64_t *)at) -
-           swaps->base;
+    return (sequence){fl_matrix(stack, matrix), stack->rows,   stack->row_stride, swaps->base,
+                      stack->item_size == 8,    swaps->inverse};
+}
+
+/* Swap number `step` in the order of application exchanges rows *k and the result. */
+FL_INLINE ptrdiff_t read_swap(sequence s, ptrdiff_t step, ptrdiff_t *k)
+{
+    *k = s.inverse ? s.count - 1 - step : step;
+    const char *at = s.pivots + *k * s.stride;
+    return (s.wide ? (ptrdiff_t)*(const int64_t *)at : *(const int32_t *)at) - s.base;
 }
 
 /* Sets order[i] to the row that ends up in row i, unless it holds that for these pivots. */
 FL_INLINE void find_order(const job *j, ptrdiff_t matrix, const char **held,
                           ptrdiff_t *restrict order)
 {
-    const char *pivots = fl_matrix(j->swaps->pivots, matrix);
-    if (pivots == *held)
+    const sequence s = sequence_of(j->swaps, matrix);
+    if (s.pivots == *held)
         return;
-    *held = pivots;
-    for (ptrdiff_t i = 0; i < j->to->rows; i++)
+    *held = s.pivots;
+    for (ptrdiff_t i = 0, rows = j->to->rows; i < rows; i++)
         order[i] = i;
-    for (ptrdiff_t step = 0, k; step < j->swaps->pivots->rows; step++) {
-        const ptrdiff_t other = read_swap(j->swaps, pivots, step, &k), row = order[other];
+    for (ptrdiff_t step = 0, k; step < s.count; step++) {
+        const ptrdiff_t other = read_swap(s, step, &k), row = order[other];
         order[other] = order[k];
         order[k] = row;
     }
@@ -76,9 +87,7 @@ FL_INLINE void move_columns(const job *j, ptrdiff_t matrix, ptrdiff_t first, ptr
                 memcpy(to + i * to_stride, from + order[i] * from_stride, (size_t)size);
             continue;
         }
-        const char *pivots = fl_matrix(j->swaps->pivots, matrix);
-        for (ptrdiff_t step = 0, k; step < j->swaps->pivots->rows; step++) {
-            const ptrdiff_t other = read_swap(j->swaps, pivots, step, &k);
+        const sequence s = sequence_of(j->swaps, matrix); for (ptrdiff_t step = 0, k; step < s.count; step++) { const ptrdiff_t other = read_swap(s, step, &k);
             if (other != k)
                 swap_bytes(to + k * to_stride, to + other * to_stride, size);
         }
@@ -147,6 +156,8 @@ FL_INLINE void write_identities_of_size(const job *j, ptrdiff_t begin, ptrdiff_t
                                         ptrdiff_t *order, ptrdiff_t size)
 {
     const ptrdiff_t n = j->to->rows, row_bytes = n * size;
+char one[8];
+memcpy(one, j->one, (size_t)size);
     const char *held = NULL, *last = j->to->data + j->to->count * n * row_bytes;
     cursor c = {begin / j->pieces, begin % j->pieces};
     char *row = fl_matrix(j->to, c.matrix) + c.piece * j->piece_length * row_bytes, *zeroed = row;
@@ -163,16 +174,14 @@ FL_INLINE void write_identities_of_size(const job *j, ptrdiff_t begin, ptrdiff_t
         }
         find_order(j, c.matrix, &held, order);
         for (ptrdiff_t i = top; i < bottom; i++, row += row_bytes)
-            memcpy(row + order[i] * size, j->one, (size_t)size);
+            memcpy(row + order[i] * size, one, (size_t)size);
     }
 }
 
 static void write_identities(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const job *j = untyped;
-#define WRITE(size) write_identities_of_size(j, begin, end, worker->scratch, size)
-    FL_WITH_CONSTANT_SIZE(j->to->item_size, WRITE)
-#undef WRITE
+if (j->to->item_size == 4) write_identities_of_size(j, begin, end, worker->scratch, 4); else write_identities_of_size(j, begin, end, worker->scratch, 8);
 }
 
 fl_status fl_write_permutation(fl_context *context, const fl_swaps *swaps, const fl_stack *to,

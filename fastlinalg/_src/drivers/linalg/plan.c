@@ -174,7 +174,7 @@ void fl_make_plan(const fl_context *context, const fl_systems *s, fl_plan *plan)
     const bool lives_elsewhere = s->factored ? plan->reads_in_place : s->regime == FL_LAPACK;
     const bool has_panel = !s->factored && s->method == FL_LU && s->regime == FL_BLOCKED;
     const ptrdiff_t panel =
-        fl_round_up(rows, padding) * fl_min(fl_round_up(cols, padding), FL_MAX_PANEL);
+        fl_round_up(rows, padding) * fl_min(fl_round_up(cols, padding) + 2, FL_MAX_PANEL);
     const ptrdiff_t pivots = fl_min(rows, cols) * plan->engine->lanes;
     size_t *total = &plan->scratch_bytes;
     plan->offset.factor = fl_reserve(total, lives_elsewhere ? 0 : bytes_of(plan, &plan->factor));

@@ -7,6 +7,7 @@ enum {
     /* Up to this size, the rows of a matrix are too short for memcpy and memset. */
     SMALL_BYTES = 4 << 10,
     MIN_PATTERN_BYTES = 512,
+    PREFETCH_BYTES = 2 << 10,
     MAX_PARTS = 2,
 };
 
@@ -59,6 +60,11 @@ static void apply_pattern(const pattern *p, const char *from, char *to, ptrdiff_
     for (ptrdiff_t left = bytes, length = p->bytes; left > 0;
          left -= length, from += length, to += length) {
         const ptrdiff_t count = fl_min(left, length);
+        for (ptrdiff_t i = PREFETCH_BYTES; i < fl_min(PREFETCH_BYTES + count, left);
+             i += FL_CACHE_LINE) {
+            FL_PREFETCH(from + i);
+            FL_PREFETCH(to + i);
+        }
         for (ptrdiff_t i = 0; i < count; i++)
             to[i] = (char)((from[i] & keep[i]) | fill[i]);
     }

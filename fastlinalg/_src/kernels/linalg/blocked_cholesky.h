@@ -36,7 +36,7 @@ FL_INLINE bool finish_rows(const fl_block *a, ptrdiff_t first, int rows)
         }
     }
     FL_UNROLL for (int i = 0; i < rows; i++)
-        num_store_upto(element(a, first + i, first + i), num_from_real(root[i]), 1);
+        num_store_one(element(a, first + i, first + i), num_from_real(root[i]));
     return positive;
 }
 

@@ -5,18 +5,11 @@
 #include "kernels/linalg/number.h"
 
 /* Rows that a transposition handles together, so that it uses whole cache lines on both sides. */
-enum { BAND = 16 };
+enum { BAND = 16, STRIDED_RUN = 8 };
 
 FL_INLINE bool has_adjacent_columns(const fl_block *a)
 {
     return a->cols > 1 ? a->col_step == PARTS : a->row_step != PARTS;
-}
-
-FL_INLINE double total_of(vec sums)
-{
-    real total;
-    vec_store_first(&total, vec_sum_across(sums), 1);
-    return total;
 }
 
 /* Adds up the sizes of `count` reals, and copies them unless `to` is NULL. */
@@ -40,64 +33,40 @@ FL_INLINE vec copy_line(const real *from, real *to, ptrdiff_t count)
     return vec_add(sums[0], sums[1]);
 }
 
-FL_INLINE real copy_element(const fl_block *from, const fl_block *to, ptrdiff_t i, ptrdiff_t j)
-{
-    real parts[PARTS];
-    memcpy(parts, element(from, i, j), sizeof parts);
-    memcpy(element(to, i, j), parts, sizeof parts);
-    return (real)fabs(parts[0]) + (PARTS == 2 ? (real)fabs(parts[PARTS - 1]) : 0);
-}
-
-FL_INLINE vec transpose_square(const fl_block *from, const fl_block *to, ptrdiff_t i, ptrdiff_t j)
+FL_INLINE void transpose_square(const fl_block *from, const fl_block *to, ptrdiff_t i, ptrdiff_t j,
+                                ptrdiff_t rows, ptrdiff_t cols)
 {
     vec v[VEC_LANES];
     FL_UNROLL for (int k = 0; k < VEC_LANES; k++)
-        v[k] = vec_load(element(from, i, j + k));
+        v[k] = k < cols ? vec_load_upto(element(from, i, j + k), rows) : vec_zero();
     vec_transpose(v);
     FL_UNROLL for (int k = 0; k < VEC_LANES; k++)
-        vec_store(element(to, i + k, j), v[k]);
-    return sum_of_sizes(v);
+        if (k < rows)
+            vec_store_upto(element(to, i + k, j), v[k], cols);
 }
 
-/* Returns the sum of the sizes, which costs nothing where inlining finds it unused. */
-FL_INLINE double copy(fl_block from, fl_block to)
+/* For real matrices, from adjacent rows to adjacent columns. */
+FL_NOINLINE void transpose(const fl_block *source, const fl_block *target)
 {
-    if (!has_adjacent_columns(&to)) {
-        from = fl_transposed(from);
-        to = fl_transposed(to);
-    }
-    vec sums = vec_zero();
-    if (from.col_step == PARTS && to.col_step == PARTS) {
-        for (ptrdiff_t i = 0; i < to.rows; i++)
-            sums = vec_add(sums, copy_line(element(&from, i, 0), element(&to, i, 0), to.cols * PARTS));
-        return total_of(sums);
-    }
-
-    const bool has_squares = PARTS == 1 && from.row_step == 1 && to.col_step == 1;
-    const ptrdiff_t rows = has_squares ? to.rows - to.rows % VEC_LANES : 0;
-    const ptrdiff_t cols = to.cols - to.cols % VEC_LANES;
-    for (ptrdiff_t band = 0; band < rows; band += BAND)
-        for (ptrdiff_t j = 0; j < cols; j += VEC_LANES)
-            for (ptrdiff_t i = band; i < fl_min(band + BAND, rows); i += VEC_LANES)
-                sums = vec_add(sums, transpose_square(&from, &to, i, j));
-
-    double total = total_of(sums);
-    for (ptrdiff_t band = 0; band < to.cols; band += BAND) {
-        const ptrdiff_t end = fl_min(band + BAND, to.cols);
-        for (ptrdiff_t i = end > cols ? 0 : rows; i < to.rows; i++) {
-            real line = 0;
-            for (ptrdiff_t j = i < rows ? fl_max(band, cols) : band; j < end; j++)
-                line += copy_element(&from, &to, i, j);
-            total += line;
-        }
-    }
-    return total;
+    const fl_block from = *source, to = *target;
+    for (ptrdiff_t band = 0; band < to.rows; band += BAND)
+        for (ptrdiff_t j = 0; j < to.cols; j += VEC_LANES)
+            for (ptrdiff_t i = band; i < fl_min(band + BAND, to.rows); i += VEC_LANES)
+                if (i + VEC_LANES <= to.rows && j + VEC_LANES <= to.cols)
+                    transpose_square(&from, &to, i, j, VEC_LANES, VEC_LANES);
+                else
+                    transpose_square(&from, &to, i, j, to.rows - i, to.cols - j);
 }
 
-FL_INLINE fl_block as_block(const fl_group *g)
+FL_NOINLINE void copy_elements(const fl_block *source, const fl_block *target)
 {
-    const ptrdiff_t size = sizeof(real);
-    return (fl_block){g->data[0], g->rows, g->cols, g->row_stride / size, g->col_stride / size};
+    const fl_block from = *source, to = *target;
+    for (ptrdiff_t band = 0; band < to.rows; band += BAND)
+        for (ptrdiff_t j = 0; j < to.cols; j += STRIDED_RUN)
+            for (ptrdiff_t i = band; i < fl_min(band + BAND, to.rows); i++)
+                FL_UNROLL for (int k = 0; k < STRIDED_RUN; k++)
+                    if (j + k < to.cols)
+                        memcpy(element(&to, i, j + k), element(&from, i, j + k), ELEMENT_BYTES);
 }
 
 static void sum(const fl_block *block, double sums[])
@@ -106,7 +75,36 @@ static void sum(const fl_block *block, double sums[])
     vec total = vec_zero();
     for (ptrdiff_t i = 0; i < a.rows; i++)
         total = vec_add(total, copy_line(element(&a, i, 0), NULL, a.cols * PARTS));
-    sums[0] = total_of(total);
+    sums[0] = vec_first(vec_sum_across(total));
+}
+
+/* Also sums, unless `sums` is NULL. */
+FL_INLINE void copy(fl_block from, fl_block to, double sums[])
+{
+    if (!has_adjacent_columns(&to)) {
+        from = fl_transposed(from);
+        to = fl_transposed(to);
+    }
+    if (from.col_step == PARTS && to.col_step == PARTS) {
+        vec total = vec_zero();
+        for (ptrdiff_t i = 0; i < to.rows; i++)
+            total = vec_add(total, copy_line(element(&from, i, 0), element(&to, i, 0), to.cols * PARTS));
+        if (sums)
+            sums[0] = vec_first(vec_sum_across(total));
+        return;
+    }
+    if (PARTS == 1 && from.row_step == 1 && to.col_step == 1)
+        transpose(&from, &to);
+    else
+        copy_elements(&from, &to);
+    if (sums)
+        sum(&to, sums);
+}
+
+FL_INLINE fl_block as_block(const fl_group *g)
+{
+    const ptrdiff_t size = sizeof(real);
+    return (fl_block){g->data[0], g->rows, g->cols, g->row_stride / size, g->col_stride / size};
 }
 
 static void load(const fl_group *from, const fl_block *block, double sums[])
@@ -117,10 +115,10 @@ static void load(const fl_group *from, const fl_block *block, double sums[])
     if (to.col_step == PARTS && padded > to.cols && to.row_step >= padded * PARTS)
         for (ptrdiff_t i = 0; i < to.rows; i++)
             num_write(element(&to, i, padded - VEC_LANES), num_zero());
-    sums[0] = copy(as_block(from), to);
+    copy(as_block(from), to, sums);
 }
 
-static void store(const fl_block *from, const fl_group *to) { copy(*from, as_block(to)); }
+static void store(const fl_block *from, const fl_group *to) { copy(*from, as_block(to), NULL); }
 
 static void set_identity(const fl_block *x, ptrdiff_t first_row)
 {

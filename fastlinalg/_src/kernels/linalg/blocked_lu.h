@@ -6,12 +6,14 @@
 #include "kernels/linalg/blocked_tile.h"
 
 enum { PANEL = 2 * VEC_LANES / PARTS > 8 ? 2 * VEC_LANES / PARTS : 8 };
-_Static_assert((int)PANEL <= (int)FL_MAX_PANEL, "the driver reserves the panel");
+_Static_assert(PANEL + 2 <= FL_MAX_PANEL, "the driver reserves the panel");
 
-/* Columns copied so that vectors run down them, which is how pivots are searched for. */
+/* Columns copied so that vectors run down them, which is how pivots are searched for. Their rows
+ * stay where they are: a swap only exchanges two `places`, the rows' numbers after all swaps. */
 typedef struct {
     real *data;
-    ptrdiff_t vecs, cols; /* vectors per column, the last one padded with zeros */
+    ptrdiff_t vecs, cols;   /* vectors per column, the last one padded with zeros */
+    real *places, *factors; /* two more columns */
 } panel;
 
 FL_INLINE real *panel_vec(const panel *p, ptrdiff_t v, ptrdiff_t col)
@@ -56,58 +58,96 @@ FL_INLINE void copy_panel(const fl_block *a, ptrdiff_t corner, const panel *p, b
     }
 }
 
-/* The first row from k on with the largest element of column k; k if all are zero or NaN. */
-FL_INLINE size_t find_pivot(const panel *p, size_t k)
+/* The sizes in one vector of column k, with 0 for NaN and for the rows that have been pivots. */
+FL_INLINE vec candidates(const panel *p, ptrdiff_t v, ptrdiff_t k, vec places)
 {
-    const ptrdiff_t first = (ptrdiff_t)(k / VEC_LANES);
+    const vec size = num_abs1(num_read(panel_vec(p, v, k)));
+    return vec_keep(mask_and(vec_le(vec_splat((real)k), places), vec_eq(size, size)), size);
+}
+
+/* The first place from k on with the largest element of column k, in every lane. */
+FL_INLINE vec find_pivot(const panel *p, ptrdiff_t k)
+{
+    vec largest = vec_zero();
+    for (ptrdiff_t v = 0; v < p->vecs; v++)
+        largest = vec_max(largest, candidates(p, v, k, vec_load(p->places + v * VEC_LANES)));
+    largest = vec_max_across(largest);
+    if (vec_first(largest) == 0)
+        return vec_splat((real)k);
+
+    const vec nowhere = vec_splat(-REAL_MAX);
+    vec negated = nowhere;
+    for (ptrdiff_t v = 0; v < p->vecs; v++) {
+        const vec places = vec_load(p->places + v * VEC_LANES);
+        const mask found = vec_eq(candidates(p, v, k, places), largest);
+        negated = vec_max(negated, vec_select(found, vec_neg(places), nowhere));
+    }
+    return vec_neg(vec_max_across(negated));
+}
+
+/* Swaps places k and `place`, and turns the rest of column k into multipliers. */
+FL_INLINE void find_factors(const panel *p, ptrdiff_t k, vec place, divisor d)
+{
     const vec top = vec_splat((real)k);
-    vec rows = vec_add(lane_numbers(), vec_splat((real)(first * VEC_LANES)));
-    vec largest = vec_zero(), choice = top;
-    for (ptrdiff_t v = first; v < p->vecs; v++) {
-        const vec size = vec_keep(vec_le(top, rows), num_abs1(num_read(panel_vec(p, v, k))));
-        const mask larger = vec_lt(largest, size);
-        choice = vec_select(larger, rows, choice);
-        largest = vec_select(larger, size, largest);
-        rows = vec_add(rows, vec_splat(VEC_LANES));
-    }
-    const mask best = vec_eq(largest, vec_max_across(largest));
-    real negated;
-    vec_store_first(&negated, vec_max_across(vec_neg(vec_select(best, choice, rows))), 1);
-    return (size_t)(int32_t)-negated;
-}
+    for (ptrdiff_t v = 0; v < p->vecs; v++) {
+        vec places = vec_load(p->places + v * VEC_LANES);
+        places = vec_select(vec_eq(places, top), place, vec_select(vec_eq(places, place), top, places));
+        vec_store(p->places + v * VEC_LANES, places);
 
-/* By whole vectors, since a vector load stalls behind a narrower store. */
-FL_INLINE void swap_in_panel(const panel *p, size_t first, size_t second)
-{
-    const mask in_first = vec_eq(lane_numbers(), vec_splat((real)(int)(first % VEC_LANES)));
-    const mask in_second = vec_eq(lane_numbers(), vec_splat((real)(int)(second % VEC_LANES)));
-    for (ptrdiff_t j = 0; j < p->cols; j++) {
-        const num upper = panel_splat(p, first, j), lower = panel_splat(p, second, j);
-        real *at = panel_vec(p, (ptrdiff_t)(first / VEC_LANES), j);
-        num_write(at, num_select(in_first, lower, num_read(at)));
-        at = panel_vec(p, (ptrdiff_t)(second / VEC_LANES), j);
-        num_write(at, num_select(in_second, upper, num_read(at)));
+        const mask below = vec_lt(top, places);
+        const num column = num_read(panel_vec(p, v, k));
+        const num factors = num_select(below, num_divide(column, d), num_zero());
+        num_write(p->factors + v * NUM_REALS, factors);
+        num_write(panel_vec(p, v, k), num_select(below, factors, column));
     }
 }
 
-/* Divides column k below its pivot, and eliminates it from the panel's later columns. */
-FL_INLINE void eliminate(const panel *p, size_t k, divisor d)
+/* Subtracts multiples of the pivot's row in `width` columns from j on. */
+FL_INLINE void eliminate(const panel *p, size_t row, ptrdiff_t j, int width)
 {
-    const ptrdiff_t first = (ptrdiff_t)(k / VEC_LANES), length = (p->vecs - first) * NUM_REALS;
-    const mask below = vec_lt(vec_splat((real)(int)(k % VEC_LANES)), lane_numbers());
-    real *factors = panel_vec(p, first, (ptrdiff_t)k);
-    const num head = num_divide(num_read(factors), d);
-    num_write(factors, num_select(below, head, num_read(factors)));
-    for (ptrdiff_t i = NUM_REALS; i < length; i += NUM_REALS)
-        num_write(factors + i, num_divide(num_read(factors + i), d));
-
-    for (ptrdiff_t j = (ptrdiff_t)k + 1; j < p->cols; j++) {
-        real *column = panel_vec(p, first, j);
-        const num u = panel_splat(p, k, j), old = num_read(column);
-        num_write(column, num_select(below, num_negmuladd(head, u, old), old));
-        for (ptrdiff_t i = NUM_REALS; i < length; i += NUM_REALS)
-            num_write(column + i, num_negmuladd(num_read(factors + i), u, num_read(column + i)));
+    num u[4];
+    FL_UNROLL for (int c = 0; c < width; c++)
+        u[c] = panel_splat(p, row, j + c);
+    for (ptrdiff_t v = 0; v < p->vecs; v++) {
+        const num factors = num_read(p->factors + v * NUM_REALS);
+        FL_UNROLL for (int c = 0; c < width; c++) {
+            real *at = panel_vec(p, v, j + c);
+            num_write(at, num_negmuladd(factors, u[c], num_read(at)));
+        }
     }
+}
+
+/* Returns whether a pivot was zero. The pivots count from the panel's first row. */
+FL_INLINE bool factor_panel(const panel *p, ptrdiff_t steps, int32_t *pivots,
+                            const fl_lookahead *ahead, ptrdiff_t corner)
+{
+    for (ptrdiff_t v = 0; v < p->vecs; v++)
+        vec_store(p->places + v * VEC_LANES, vec_add(lane_numbers(), vec_splat((real)(v * VEC_LANES))));
+    bool singular = false;
+    for (ptrdiff_t k = 0; k < steps; k++) {
+        const vec place = find_pivot(p, k);
+        pivots[k] = (int32_t)vec_first(place);
+        fl_look_ahead(ahead, corner + k);
+
+        /* Undoing the earlier swaps leads from the place to the row. */
+        int32_t row = pivots[k];
+        for (int32_t step = (int32_t)k - 1; step >= 0; step--)
+            row = row == pivots[step] ? step : row;
+
+        /* A zero pivot has only zeros below it, which are their own multipliers. */
+        const num pivot = panel_splat(p, (size_t)row, k);
+        const mask zero = vec_eq(num_abs1(pivot), vec_zero());
+        singular |= mask_any(zero);
+        find_factors(p, k, place, num_divisor(num_select(zero, num_one(), pivot)));
+
+        ptrdiff_t j = k + 1;
+        FL_UNROLL for (int width = 1; width < 4; width++)
+            if ((p->cols - k - 1) % 4 == width)
+                eliminate(p, (size_t)row, j, width);
+        for (j += (p->cols - j) % 4; j < p->cols; j += 4)
+            eliminate(p, (size_t)row, j, 4);
+    }
+    return singular;
 }
 
 static unsigned lu(const fl_block *block, int32_t *pivots, void *scratch, const fl_lookahead *ahead)
@@ -116,27 +156,22 @@ static unsigned lu(const fl_block *block, int32_t *pivots, void *scratch, const 
     const fl_triangle l = {copy, .lower = true, .unit_diagonal = true};
     unsigned singular = 0;
     for (ptrdiff_t corner = 0; corner < fl_min(a->rows, a->cols); corner += PANEL) {
-        const panel p = {scratch, fl_ceil_div(a->rows - corner, VEC_LANES),
-                         fl_min(PANEL, a->cols - corner)};
+        const ptrdiff_t vecs = fl_ceil_div(a->rows - corner, VEC_LANES), length = vecs * NUM_REALS;
+        real *columns = scratch;
+        const panel p = {columns + 2 * length, vecs, fl_min(PANEL, a->cols - corner), columns,
+                         columns + length};
         const ptrdiff_t steps = fl_min(p.cols, a->rows - corner);
         if (corner > 0)
             update_rows(&l, block, corner, a->rows, corner, corner + p.cols, corner);
 
         copy_panel(a, corner, &p, true);
-        for (ptrdiff_t k = 0; k < steps; k++) {
-            fl_look_ahead(ahead, corner + k);
-const size_t row = find_pivot(&p, (size_t)k);
-            const num pivot = panel_splat(&p, row, k);
-            pivots[corner + k] = (int32_t)(corner + (ptrdiff_t)row);
-            swap_in_panel(&p, (size_t)k, row);
-            if (mask_any(vec_eq(num_abs1(pivot), vec_zero())))
-                singular = 1;
-            else
-                eliminate(&p, (size_t)k, num_divisor(pivot));
-            if (row != (size_t)k)
-                swap_lines(element(a, corner + k, 0), element(a, pivots[corner + k], 0), a->cols);
-        }
+        singular |= factor_panel(&p, steps, pivots + corner, ahead, corner);
         copy_panel(a, corner, &p, false);
+        for (ptrdiff_t k = corner; k < corner + steps; k++) {
+            pivots[k] += (int32_t)corner;
+            if (pivots[k] != k)
+                swap_lines(element(a, k, 0), element(a, pivots[k], 0), a->cols);
+        }
 
         update_rows(&l, block, corner, corner + steps, corner + p.cols, a->cols, SUBSTITUTE);
     }

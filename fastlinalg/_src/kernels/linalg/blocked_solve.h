@@ -19,8 +19,8 @@ static void swap_rows(const fl_block *block, const int32_t *pivots, bool backwar
         else
             for (ptrdiff_t j = 0; j < x.cols; j++) {
                 const num held = num_splat(element(&x, k, j));
-                num_store_upto(element(&x, k, j), num_splat(element(&x, pivots[k], j)), 1);
-                num_store_upto(element(&x, pivots[k], j), held, 1);
+                num_store_one(element(&x, k, j), num_splat(element(&x, pivots[k], j)));
+                num_store_one(element(&x, pivots[k], j), held);
             }
     }
 }
@@ -62,7 +62,7 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
         if (!t->unit_diagonal)
             unknown[i] =
                 num_divide(unknown[i], num_divisor(coefficient(t, element(a, index[i], index[i]))));
-        num_store_upto(x + index[i] * PARTS, unknown[i], 1);
+        num_store_one(x + index[i] * PARTS, unknown[i]);
     }
 
     /* Along columns, each value is subtracted from the rest as soon as it is known. */

@@ -9,7 +9,7 @@
 
 enum {
     FL_MAX_LANES = 16,
-    FL_MAX_PANEL = 32, /* the most columns that the blocked LU factors at a time */
+    FL_MAX_PANEL = 34, /* the most columns that the blocked LU works on at a time */
 };
 
 /* Matrices in the caller's memory, one per lane. Strides are in bytes. */

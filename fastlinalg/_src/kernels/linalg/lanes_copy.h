@@ -31,6 +31,17 @@ FL_INLINE ptrdiff_t slot(ptrdiff_t index, ptrdiff_t element_step)
     return index / PARTS * element_step + index % PARTS * VEC_LANES;
 }
 
+/* The sum of the absolute values of VEC_LANES vectors, added as a tree to keep the chain short. */
+FL_INLINE vec sum_of_sizes(const vec v[VEC_LANES])
+{
+    vec sums[VEC_LANES];
+    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+        sums[i] = vec_abs(v[i]);
+    FL_UNROLL for (int i = VEC_LANES - 1; i > 0; i--)
+        sums[(i - 1) / 2] = vec_add(sums[(i - 1) / 2], sums[i]);
+    return sums[0];
+}
+
 /* Transposes `count` reals of every lane into the block, and returns the sum of their sizes. */
 FL_INLINE vec load_square(char *const from[], ptrdiff_t offset, ptrdiff_t count, real *to,
                           ptrdiff_t element_step)

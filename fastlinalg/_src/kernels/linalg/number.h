@@ -41,6 +41,7 @@ FL_INLINE num num_read(const real *from) { return vec_load(from); }
 FL_INLINE void num_write(real *to, num a) { vec_store(to, a); }
 FL_INLINE num num_splat_lane(const real *lane) { return vec_splat(*lane); }
 FL_INLINE num num_splat(const real *from) { return vec_splat(*from); }
+FL_INLINE void num_store_one(real *to, num a) { *to = vec_first(a); }
 FL_INLINE num num_load_upto(const real *from, ptrdiff_t count)
 {
     return vec_load_upto(from, count);
@@ -128,6 +129,12 @@ FL_INLINE num num_splat_lane(const real *lane)
 
 FL_INLINE num num_splat(const real *from) { return (num){vec_splat(from[0]), vec_splat(from[1])}; }
 
+FL_INLINE void num_store_one(real *to, num a)
+{
+    to[0] = vec_first(a.re);
+    to[1] = vec_first(a.im);
+}
+
 FL_INLINE num num_load_upto(const real *from, ptrdiff_t count)
 {
     const ptrdiff_t rest = 2 * count - VEC_LANES;
@@ -153,17 +160,6 @@ FL_INLINE num num_zero(void) { return num_from_real(vec_zero()); }
 FL_INLINE num num_one(void) { return num_from_real(vec_splat(1)); }
 FL_INLINE num num_load(const real *from) { return num_load_upto(from, VEC_LANES); }
 FL_INLINE void num_store(real *to, num a) { num_store_upto(to, a, VEC_LANES); }
-
-/* The sum of the absolute values of VEC_LANES vectors, added as a tree to keep the chain short. */
-FL_INLINE vec sum_of_sizes(const vec v[VEC_LANES])
-{
-    vec sums[VEC_LANES];
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
-        sums[i] = vec_abs(v[i]);
-    FL_UNROLL for (int i = VEC_LANES - 1; i > 0; i--)
-        sums[(i - 1) / 2] = vec_add(sums[(i - 1) / 2], sums[i]);
-    return sums[0];
-}
 
 FL_INLINE real *element(const fl_block *a, ptrdiff_t row, ptrdiff_t col)
 {
