@@ -4,7 +4,6 @@
  *   vec_unzip(v), vec_zip(v)      two vectors of pairs to one of firsts and one of seconds, and
  *                                 back; the pairs land in whichever lanes are cheapest to reach
  *   vec_sum_across, vec_max_across    the reduction, in every lane
- *   vec_first(a)                  lane 0, as a real
  */
 #ifndef FL_SIMD_SHUFFLE_H
 #define FL_SIMD_SHUFFLE_H
@@ -87,13 +86,6 @@ FL_INLINE void vec_zip(vec v[2]) { (void)v; }
 FL_INLINE void vec_unzip(vec v[2]) { (void)v; }
 
 #endif
-
-FL_INLINE real vec_first(vec a)
-{
-    real lanes[VEC_LANES];
-    vec_store(lanes, a);
-    return lanes[0];
-}
 
 FL_INLINE vec vec_sum_across(vec a)
 {
