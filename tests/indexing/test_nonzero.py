@@ -74,6 +74,15 @@ def test_gaps_between_items_are_not_counted(simd, dtype):
         assert count_nonzero(part) == len(flatnonzero(part)) == np.count_nonzero(part)
 
 
+@pytest.mark.parametrize("dtype", ["?", "e", "f", "d", "D"])
+def test_counts_of_short_rows(simd, dtype):
+    a = sparse_array(np.random.default_rng(0), (40, 70), dtype, 0.5)
+    for length in range(1, 70):
+        for rows in (a[:, :length], a[::-1, :length], a[:, :length].copy()):
+            assert_same(count_nonzero(rows, axis=1), np.count_nonzero(rows, axis=1))
+            assert count_nonzero(rows) == np.count_nonzero(rows)
+
+
 def test_signed_zero_nan_and_subnormals(simd):
     assert nonzero([-0.0, np.nan, 5e-324, 0.0])[0].tolist() == [1, 2]
 

@@ -44,7 +44,7 @@ def gather(
             result = _drivers.empty_in_order(plan)
         else:
             result = empty(plan.shape, view.dtype)
-        if not keep_order and result.size > 2 * view.size and view.strides[-1] != view.itemsize:
+        if not keep_order and result.size > 2 * view.size and _has_scattered_rows(plan):
             # Slices that are read many times are worth turning the result's way first.
             view = np.ascontiguousarray(view)
         if not _drivers.gather(plan, view, result, mode, result is out):
@@ -77,6 +77,12 @@ def _in_range(plan: Plan) -> bool:
         first_outside(indices, plan.view.shape[axis]) is None
         for indices, axis in zip(plan.indices, plan.axes, strict=False)
     )
+
+
+def _has_scattered_rows(plan: Plan) -> bool:
+    view = plan.view
+    is_sliced = view.ndim - 1 not in plan.axes
+    return is_sliced and view.shape[-1] >= 8 and view.strides[-1] != view.itemsize
 
 
 def _can_gather_into(out: Array, plan: Plan) -> bool:

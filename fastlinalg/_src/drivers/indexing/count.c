@@ -49,6 +49,8 @@ static void count_tiles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
 /* The axis with the smallest stride that is long enough for a loop, or else the longest. */
 static int innermost(const fl_nest *nest, int item_size)
 {
+    if (nest->ndim && !nest->axes[0].dense_stride && fl_is_part_of_a_word(nest->axes[0], item_size))
+        return 0;
     const ptrdiff_t long_enough = fl_max(SHORT_RUN, SHORT_RUN_BYTES / item_size);
     int best = 0;
     for (int i = 1; i < nest->ndim && nest->axes[best].length < long_enough; i++)

@@ -240,7 +240,12 @@ static void divide_positions(fl_schedule *schedule, const fl_transfer *transfer,
 
     const double for_polls = schedule->cycles / ITEM_CYCLES;
     const ptrdiff_t items = for_polls < 1e9 ? fl_max(wanted, (ptrdiff_t)for_polls) : 1000000000;
-    const ptrdiff_t parts = fl_ceil_div(items, fl_tile_count(tiling));
+    ptrdiff_t parts = fl_ceil_div(items, fl_tile_count(tiling));
+    if (selection->census && transfer->action != FL_GATHER) {
+        /* Parts are ranges of the mask's first axis, and must not write to the same lines. */
+        const ptrdiff_t bytes = selection->masked.shape[0] * fl_abs(selection->masked.strides[0]);
+        parts = clamp(parts, 1, fl_max(1, bytes / (4 * FL_CACHE_LINE)));
+    }
     schedule->part_length = fl_round_up(fl_ceil_div(fl_positions(selection), parts), grain);
 }
 

@@ -106,6 +106,12 @@ typedef struct {
     uint64_t significant;
 } fl_zero_test;
 
+/* Whether a run is short of 64 items, yet best counted by testing that many. */
+FL_INLINE bool fl_is_part_of_a_word(fl_axis run, int size)
+{
+    return run.array_stride == size && run.length >= 4 * size && run.length < 64;
+}
+
 typedef struct {
     /* Adds 1 to a ptrdiff_t of `counts`, the dense array, for each nonzero of a rectangle. */
     void (*tally)(fl_zero_test test, const char *array, char *counts, fl_axis rows, fl_axis run);

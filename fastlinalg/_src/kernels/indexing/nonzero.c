@@ -90,7 +90,15 @@ FL_INLINE void tally_sized(int size, uint64_t significant, const char *array, ch
                            fl_axis rows, fl_axis run)
 {
     const ptrdiff_t step = run.dense_stride / (ptrdiff_t)sizeof(ptrdiff_t);
-    for (ptrdiff_t row = 0; row < rows.length; row++) {
+    ptrdiff_t row = 0;
+    if (step == 0 && fl_is_part_of_a_word(run, size) && rows.array_stride > 0) {
+        /* A whole word is read, so the last few rows are left to the loop below. */
+        const uint64_t own_bits = ((uint64_t)1 << run.length) - 1;
+        const ptrdiff_t safe_rows = rows.length - fl_ceil_div(WORD_ITEMS * size, rows.array_stride);
+        for (; row < safe_rows; row++)
+            *(ptrdiff_t *)(dense + row * rows.dense_stride) += count_bits(test_word(array + row * rows.array_stride, size, significant) & own_bits);
+    }
+    for (; row < rows.length; row++) {
         const char *restrict items = array + row * rows.array_stride;
         ptrdiff_t *restrict counts = (ptrdiff_t *)(dense + row * rows.dense_stride);
         if (step == 0)
