@@ -13,7 +13,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 C_SOURCES := $(shell find fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
 
-.PHONY: demo test test-gpu bench lint format doc install clean
+.PHONY: demo test test-adaptors test-gpu bench lint format doc install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install $(VENV)/.group-demo
@@ -21,6 +21,10 @@ demo: install $(VENV)/.group-demo
 
 test: install $(VENV)/.group-test
 	"$(BIN)/pytest" $(ARGS)
+
+# Installs PyTorch and Dask, without which `make test` skips these.
+test-adaptors: install $(VENV)/.group-test $(VENV)/.group-adaptors
+	FASTLINALG_REQUIRE_ADAPTORS=1 "$(BIN)/pytest" tests/adaptors $(ARGS)
 
 # The GPU tests, on the CPU stand-in. With a GPU and PyCUDA, `make test` runs them on the GPU.
 test-gpu: install $(VENV)/.group-test

@@ -16,7 +16,8 @@ __all__ = ["__version__", "indexing", "linalg", "progress", "show_config", "spat
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__:
+    # The adaptors stay out of `__all__`, which must work without their extras.
+    if name in __all__ or name in ("dask", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -6,10 +6,13 @@ py.install_sources(
   '_config.py',
   '_progress.py',
   '_validate.py',
+  'dask.py',
   'py.typed',
+  'torch.py',
   subdir: 'fastlinalg',
 )
 
+subdir('_adaptors')
 subdir('_src')
 subdir('_cpu')
 subdir('indexing')

@@ -1,17 +1,26 @@
-"""Skipping the GPU tests where they cannot run, unless that must count as a failure."""
+"""Skipping tests where they cannot run, unless that must count as a failure."""
 
 import ctypes
 import functools
+import importlib.util
 import os
 
 import pytest
 
 
-def unavailable(reason):
-    """Skip the test or the module. With FASTLINALG_REQUIRE_GPU set, fail it."""
-    if os.environ.get("FASTLINALG_REQUIRE_GPU"):
-        pytest.fail(f"FASTLINALG_REQUIRE_GPU is set, but {reason}", pytrace=False)
+def unavailable(reason, variable="FASTLINALG_REQUIRE_GPU"):
+    """Skip the test or the module. With the environment variable set, fail it."""
+    if os.environ.get(variable):
+        pytest.fail(f"{variable} is set, but {reason}", pytrace=False)
     pytest.skip(reason, allow_module_level=True)
+
+
+def need_module(name):
+    """Import a library that an adaptor needs."""
+    if not importlib.util.find_spec(name.partition(".")[0]):
+        reason = f"{name} is not installed: run `make test-adaptors`"
+        unavailable(reason, "FASTLINALG_REQUIRE_ADAPTORS")
+    return importlib.import_module(name)
 
 
 @functools.cache

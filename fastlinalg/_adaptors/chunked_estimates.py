@@ -1,0 +1,112 @@
+"""`V` of seuclidean and `VI` of mahalanobis, estimated lazily from all the points.
+
+The arithmetic is that of one machine, over chunks whose size Dask's configuration alone sets. So
+the result does not depend on the input's chunks, and has the same bits if all points fit in one.
+"""
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from numpy.typing import NDArray
+
+Block = NDArray[Any]
+
+_PARAMETERS = dict.fromkeys(("seuclidean", "se", "s"), "V") | dict.fromkeys(
+    ("mahalanobis", "mahal", "mah"), "VI"
+)
+
+
+def missing_parameter(metric: object, options: dict[str, Any]) -> str | None:
+    """Return the name of the parameter that each chunk would otherwise estimate for itself."""
+    name = metric if isinstance(metric, str) else getattr(metric, "__name__", "")
+    key = _PARAMETERS.get(name.lower().removeprefix("test_"))
+    return key if key and options.get(key) is None else None
+
+
+@np.errstate(over="ignore")
+def _rounded(columns: Block, working: np.dtype[Any]) -> Block:
+    return np.ascontiguousarray(columns.astype(working, copy=False), np.float64)
+
+
+def _exponents(largest: Block, limit: int) -> Block:
+    exponents = np.frexp(largest)[1]
+    return np.where(np.abs(exponents) < limit, 0, exponents)
+
+
+def _scaled(block: Block, exponents: Block) -> Block:
+    return np.ldexp(block.astype(np.float64), -exponents) if exponents.any() else block
+
+
+@np.errstate(all="ignore")
+def _less(columns: Block, centre: Block) -> Block:
+    return np.asarray(columns - centre)
+
+
+@np.errstate(all="ignore")
+def _sums(columns: Block, axis: Any, keepdims: bool) -> Block:
+    return np.asarray(columns.sum(axis, keepdims=keepdims))
+
+
+@np.errstate(all="ignore")
+def _products(columns: Block) -> Block:
+    return np.asarray(columns @ columns.mT)[..., None]
+
+
+def _inverse(covariance: Block) -> Block:
+    try:
+        return np.asarray(np.linalg.inv(covariance))
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError(
+            "Singular matrix: the covariance of the points has no inverse; pass VI"
+        ) from None
+
+
+def estimate(key: str, sets: list[da.Array], working: np.dtype[Any]) -> tuple[da.Array, ...]:
+    """Return the parameter, of shape (..., 1 or d, d), and the sets that it is meant for.
+
+    Both metrics ignore a column's scale, so those whose squares are out of range come rescaled.
+    """
+    points = da.concatenate(sets, axis=-2)
+    *batch, count, size = points.shape
+    if math.isnan(count):
+        raise ValueError(
+            f"estimating {key} needs the number of points, which is unknown; pass {key}, or call "
+            "compute_chunk_sizes() on the arrays"
+        )
+    if key == "VI" and count <= size:
+        raise ValueError(
+            f"The number of observations ({count}) is too small to estimate VI for {size} "
+            f"columns; pass VI, or at least {size + 1} observations"
+        )
+    rows = da.core.normalize_chunks(("auto", -1), (count, size), dtype=np.float64)[0]
+    points = points.rechunk({len(batch): rows})
+
+    def each(function: Any, *args: Any, chunks: Any, dtype: Any = np.float64) -> Any:
+        meta = np.empty((0,) * len(chunks), dtype)
+        return da.map_blocks(function, *args, chunks=chunks, meta=meta)
+
+    def total(array: da.Array, keepdims: bool = True) -> Any:
+        return da.reduction(array, _sums, _sums, -1, keepdims, np.float64)
+
+    outer = points.chunks[:-2]
+    chunks = (*outer, (size,), rows)
+    columns = each(_rounded, points.swapaxes(-1, -2), working, chunks=chunks)
+    largest = abs(columns).max(-1, keepdims=True)
+    limit = np.finfo(working).maxexp // 4
+    exponents = each(_exponents, largest, limit, chunks=largest.chunks, dtype=np.int32)
+    columns = each(_scaled, columns, exponents, chunks=chunks)
+    # Far from the origin, the mean alone would be too coarse a centre.
+    columns = each(_less, columns, columns[..., :1], chunks=chunks)
+    columns = each(_less, columns, total(columns) / count, chunks=chunks)
+
+    if key == "V":
+        value = total(columns**2).swapaxes(-1, -2) / (count - 1 or np.nan)
+    else:
+        chunks = (*outer, (size,), (size,), (1,) * len(rows))
+        meta = np.empty((0,) * len(chunks))
+        products = da.map_blocks(_products, columns, chunks=chunks, new_axis=len(batch), meta=meta)
+        value = each(_inverse, total(products, False) / (count - 1), chunks=chunks[:-1])
+    exponents = exponents.swapaxes(-1, -2)
+    return value, *(each(_scaled, x, exponents, chunks=x.chunks) for x in sets)

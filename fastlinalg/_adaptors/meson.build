@@ -1,0 +1,8 @@
+py.install_sources(
+  '__init__.py',
+  'autograd.py',
+  'chunked.py',
+  'chunked_estimates.py',
+  'chunked_pairs.py',
+  subdir: 'fastlinalg/_adaptors',
+)

@@ -1,0 +1,36 @@
+import pytest
+from support import run_python
+from support.requirements import need_module
+
+NAMES = {"dask": ["cdist", "nearest"], "torch": ["cdist", "pairwise_distance", "pdist"]}
+
+
+@pytest.mark.parametrize("extra", NAMES)
+def test_a_missing_extra_says_what_to_install(extra):
+    code = f"""
+        import inspect, sys
+        sys.modules["dask"] = sys.modules["torch"] = None
+        import fastlinalg
+        from fastlinalg import *
+        inspect.getmembers(fastlinalg)
+        try:
+            fastlinalg.{extra}
+        except ImportError as error:
+            print(error)
+    """
+    message = run_python(code)
+    assert "pip install" in message
+    assert f"'{extra}' extra" in message
+
+
+@pytest.mark.parametrize("extra", NAMES)
+def test_an_adaptor_loads_on_first_use_and_shows_its_functions_alone(extra):
+    need_module(extra)
+    code = f"""
+        import sys
+        from fastlinalg import *
+        import fastlinalg
+        assert "{extra}" not in sys.modules
+        print(*(name for name in dir(fastlinalg.{extra}) if not name.startswith("_")))
+    """
+    assert run_python(code).split() == NAMES[extra]

@@ -1,0 +1,211 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from support.requirements import need_module
+
+torch = need_module("torch")
+
+from fastlinalg import torch as ours  # noqa: E402
+
+ORDERS = [0, 0.5, 1, 1.5, 2, 3, np.inf]
+# Each function, PyTorch's exact form of it, and the shapes of its arguments.
+FUNCTIONS = {
+    "pdist": (ours.pdist, torch.pdist, [(6, 4)]),
+    "cdist": (
+        ours.cdist,
+        lambda a, b, p: torch.cdist(a, b, p, "donot_use_mm_for_euclid_dist"),
+        [(2, 1, 5, 3), (3, 4, 3)],
+    ),
+    "pairwise_distance": (
+        ours.pairwise_distance,
+        lambda a, b, p: torch.pairwise_distance(a, b, p, eps=0),
+        [(2, 1, 3), (5, 3)],
+    ),
+}
+each_function = pytest.mark.parametrize(
+    ("function", "theirs", "shapes"), FUNCTIONS.values(), ids=FUNCTIONS
+)
+# PyTorch warns about its own use of its deprecated parts.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+
+
+def leaves(shapes, dtype=torch.float64):
+    rng = np.random.default_rng(0)
+    return [torch.tensor(rng.standard_normal(s), dtype=dtype, requires_grad=True) for s in shapes]
+
+
+def with_gradients(function, points, *args, **kwargs):
+    result = function(*points, *args, **kwargs)
+    weights = torch.arange(result.numel()).reshape(result.shape).cos().to(result.dtype)
+    return result, torch.autograd.grad(result, points, weights, materialize_grads=True)
+
+
+@each_function
+@pytest.mark.parametrize("p", ORDERS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_values_and_gradients_are_pytorchs(simd, function, theirs, shapes, p, dtype):
+    points = leaves(shapes, dtype)
+    expected = with_gradients(theirs, points, p)
+    torch.testing.assert_close(with_gradients(function, points, p), expected)
+
+
+@each_function
+@pytest.mark.parametrize("p", ORDERS)
+def test_gradcheck(function, theirs, shapes, p):
+    assert torch.autograd.gradcheck(lambda *x: function(*x, p), leaves(shapes))
+
+
+@each_function
+def test_a_second_derivative_is_an_error(function, theirs, shapes):
+    x, *others = leaves(shapes)
+
+    def total(x):
+        return function(x, *others).sum()
+
+    def penalty(x):
+        (gradient,) = torch.autograd.grad(total(x), x, create_graph=True)
+        (x.sum() + gradient.square().sum()).backward()
+
+    for attempt in (
+        penalty,
+        lambda x: torch.autograd.functional.hessian(total, x),
+        torch.func.jacrev(torch.func.grad(total)),
+    ):
+        with pytest.raises(NotImplementedError, match="has no second derivative"):
+            attempt(x)
+
+
+def test_forward_mode_is_an_error():
+    (x,) = leaves([(4, 2)])
+    with pytest.raises(NotImplementedError, match="jvp"):
+        torch.func.jvp(ours.pdist, (x,), (x,))
+
+
+@each_function
+def test_vmap_and_jacobians(function, theirs, shapes):
+    x, *others = leaves(shapes)
+    stack = torch.stack([x, 2 * x, -x], dim=1)
+    mapped = torch.vmap(lambda x: function(x, *others), in_dims=1)(stack)
+    torch.testing.assert_close(
+        mapped, torch.stack([theirs(s, *others, 2) for s in stack.unbind(1)])
+    )
+    torch.testing.assert_close(
+        torch.func.jacrev(function)(x, *others),
+        torch.autograd.functional.jacobian(lambda x: theirs(x, *others, 2), x),
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # which PyTorch reads at any graph break
+def test_inside_a_compiled_function():
+    def loss(x, y):
+        return ours.cdist(2 * x, y).square()
+
+    points = leaves([(5, 3), (4, 3)])
+    compiled = torch.compile(loss, backend="eager")
+    torch.testing.assert_close(with_gradients(compiled, points), with_gradients(loss, points))
+
+
+def test_equal_points_have_zero_distance_and_gradient():
+    x = torch.ones(3, 2, requires_grad=True)
+    for function, points in (
+        (ours.pdist, [x]),
+        (ours.cdist, [x, x]),
+        (ours.pairwise_distance, [x, x]),
+    ):
+        result, gradients = with_gradients(function, points)
+        assert not result.any()
+        assert not gradients[0].any()
+
+
+@pytest.mark.parametrize("mode", [None, "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"])
+def test_every_mode_is_exact(mode):
+    x = 300_000 + torch.arange(40.0)[:, None]
+    assert torch.equal(ours.cdist(x, x, compute_mode=mode), (x - x.T).abs())
+
+
+@pytest.mark.parametrize("shapes", [[(4, 3), (4, 3)], [(4, 3), (4, 1)], [(3,), ()], [(), ()]])
+@pytest.mark.parametrize("eps", [0.0, 1e-6, 0.5])
+@pytest.mark.parametrize("keepdim", [False, True])
+def test_pairwise_distance_options(shapes, eps, keepdim):
+    points = leaves(shapes)
+    torch.testing.assert_close(
+        with_gradients(ours.pairwise_distance, points, 3, eps, keepdim),
+        with_gradients(torch.pairwise_distance, points, 3, eps, keepdim),
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "result"),
+    [
+        (torch.float16, torch.float16, torch.float16),
+        (torch.bfloat16, torch.bfloat16, torch.bfloat16),
+        (torch.float32, torch.float64, torch.float64),
+    ],
+)
+def test_half_and_mixed_precision(first, second, result):
+    x = torch.tensor([[3, 4]], dtype=first, requires_grad=True)
+    distances = ours.cdist(x, torch.zeros(1, 2, dtype=second))
+    (5 * distances).sum().backward()
+    torch.testing.assert_close(distances, torch.tensor([[5]], dtype=result))
+    torch.testing.assert_close(x.grad, x.detach())
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 3), (4, 0), (0, 4, 3)])
+def test_empty(shape):
+    (x,) = leaves([shape])
+    result, (gradient,) = with_gradients(ours.pdist, [x])
+    assert result.shape == (*shape[:-2], shape[-2] * (shape[-2] - 1) // 2)
+    assert torch.equal(gradient, torch.zeros_like(x))
+
+
+def test_views():
+    (x,) = leaves([(8, 6)])
+    for view in x.T, x[::2, 1:], x[:1].expand(3, 6), torch.complex(x, x).conj().imag:
+        torch.testing.assert_close(ours.pdist(view), torch.pdist(view.resolve_neg().contiguous()))
+
+
+def test_nothing_is_copied():
+    x = torch.rand(16, 100_000, requires_grad=True)
+    ours.pdist(x[:3]).sum().backward()
+    tracemalloc.start()  # sees NumPy's allocations; the profiler sees PyTorch's
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        distances = ours.pdist(x)
+        forward_peak = tracemalloc.get_traced_memory()[1]
+        torch.autograd.grad(distances.sum(), x)
+        backward_peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert forward_peak < 0.1 * x.nbytes
+    assert x.nbytes <= backward_peak < 1.1 * x.nbytes
+    assert max(event.cpu_memory_usage for event in profile.function_events) < 0.1 * x.nbytes
+
+
+def test_a_change_before_backward_is_noticed():
+    (x,) = leaves([(4, 2)])
+    y = 2 * x
+    distances = ours.pdist(y)
+    y += 1
+    with pytest.raises(RuntimeError, match="inplace"):
+        distances.sum().backward()
+
+
+X = torch.ones(3, 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: ours.pdist(X.numpy()), TypeError, "input must be a tensor; got ndarray"),
+        (lambda: ours.cdist(X, X.int()), TypeError, "x2 must have a floating-point dtype"),
+        (lambda: ours.pdist(X.to_sparse()), ValueError, r"input.to_dense\(\)"),
+        (lambda: ours.pdist(X.to("meta")), NotImplementedError, "got one on meta"),
+        (lambda: ours.pdist(X[0]), ValueError, "input must be at least 2-dimensional"),
+        (lambda: ours.pdist(X, -1), ValueError, "p must be between 0 and inf"),
+        (lambda: ours.cdist(X, X.T), ValueError, "x1 and x2 must have the same number of columns"),
+        (lambda: ours.pairwise_distance(X, X[:2]), ValueError, "x1 and x2 must broadcast"),
+        (lambda: ours.cdist(X, X, compute_mode="fast"), ValueError, "compute_mode must be"),
+    ],
+)
+def test_errors(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
