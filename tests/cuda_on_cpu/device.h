@@ -1,7 +1,13 @@
 // The part of CUDA C++ that kernels may use on the stand-in. It precedes every source file.
 #pragma once
 
+// C++17's special functions, which CUDA lacks, would take half of each compilation.
+#include <bits/c++config.h>
+#undef _GLIBCXX_USE_STD_SPEC_FUNCS
+
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "hooks.h"
 
@@ -10,7 +16,6 @@
 #define __device__
 #define __host__
 #define __constant__
-#define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -54,7 +59,7 @@ template <class To, class From> STAND_IN_UNCHECKED To bits_as(From value)
 
 template <class T> STAND_IN_UNCHECKED T shuffle(unsigned mask, T value, int source)
 {
-    return bits_as<T>(stand_in_exchange(mask, bits_as<Word>(value))[source]);
+    return bits_as<T>(stand_in_exchange(mask, bits_as<Word>(value))->values[source]);
 }
 
 template <class T, class Update> STAND_IN_UNCHECKED T replace(T *place, Update update)
@@ -80,7 +85,7 @@ template <class T> constexpr unsigned long aligned(unsigned long offset)
 template <class T> STAND_IN_UNCHECKED T next_argument(const char *buffer, unsigned long &offset)
 {
     offset = aligned<T>(offset) + sizeof(T);
-    return *reinterpret_cast<const T *>(buffer + offset - sizeof(T));
+    return reinterpret_cast<const T &>(buffer[offset - sizeof(T)]);
 }
 
 // The kernel's own type says where each argument lies in the launch's buffer.
@@ -128,11 +133,12 @@ template <class T> static T __shfl_xor_sync(unsigned mask, T value, int bits, in
 
 STAND_IN_UNCHECKED unsigned __ballot_sync(unsigned mask, bool vote)
 {
-    const stand_in::Word *votes = stand_in_exchange(mask, vote);
-    unsigned result = 0;
-    for (int lane = 0; lane < warpSize; lane++)
-        result |= unsigned(votes[lane] == 1) << lane;
-    return result;
+    return stand_in_exchange(mask, vote)->ballot;
+}
+
+STAND_IN_UNCHECKED unsigned __reduce_max_sync(unsigned mask, unsigned value)
+{
+    return stand_in_exchange(mask, value)->greatest;
 }
 
 static inline bool __any_sync(unsigned mask, bool vote) { return __ballot_sync(mask, vote); }

@@ -17,6 +17,12 @@ struct Entry {
 };
 
 using Word = unsigned long long;
+
+// What the lanes of a warp gave when they met.
+struct Exchange {
+    Word values[32], greatest;
+    unsigned ballot;
+};
 } // namespace stand_in
 
 extern "C" {
@@ -26,8 +32,8 @@ void *stand_in_dynamic_shared() __attribute__((const));
 
 void stand_in_sync_block(int line);
 void stand_in_sync_warp(unsigned mask);
-// Waits for the lanes in `mask`, and returns the value that each lane gave.
-const stand_in::Word *stand_in_exchange(unsigned mask, stand_in::Word value);
+// Waits for the lanes in `mask`.
+const stand_in::Exchange *stand_in_exchange(unsigned mask, stand_in::Word value);
 // Checks a write that may meet others of its kind.
 void stand_in_atomic(const void *address, unsigned long size);
 }

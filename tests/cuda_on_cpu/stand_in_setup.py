@@ -88,7 +88,7 @@ def build_driver() -> Path:
         )
         _run(
             *("g++", "-O2", "-Wall", "-Wno-deprecated-declarations", "-shared", "-fPIC"),
-            *("-fno-semantic-interposition", f"-I{include}", "-Wl,-soname,libcuda.so.1"),
+            *("-fno-semantic-interposition", "-flto", f"-I{include}", "-Wl,-soname,libcuda.so.1"),
             *(path for path in sources if path.suffix == ".cpp"),
             *("-x", "c", stubs, "-o", result / "libcuda.so.1"),
         )

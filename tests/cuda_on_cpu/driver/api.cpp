@@ -18,6 +18,7 @@ using namespace stand_in;
 
 struct CUctx_st {
     CUdevice device;
+    bool is_retained;
 };
 
 struct CUmod_st {
@@ -196,7 +197,13 @@ CUresult cuGetErrorString(CUresult error, const char **text)
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
+    primary_contexts[device].is_retained = true;
     return give(context, &primary_contexts[device]);
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *, int *is_active)
+{
+    return give(is_active, primary_contexts[device].is_retained);
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }

@@ -45,7 +45,7 @@ struct Fiber {
 };
 
 Fiber fibers[MAX_THREADS];
-Word exchanged[MAX_THREADS][WARP]; // by the first thread of each group that has met
+Exchange exchanges[MAX_THREADS]; // by the first thread of each group that has met
 char *const stacks = (char *)mmap(nullptr, MAX_THREADS *STACK_BYTES, PROT_READ | PROT_WRITE,
                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 void *scheduler_stack_pointer;
@@ -100,11 +100,14 @@ bool release_lanes(int thread)
         present |= 1u << lane;
     }
     clock.now++;
-    Word *values = exchanged[first + __builtin_ctz(mask)];
+    Exchange &exchange = exchanges[first + __builtin_ctz(mask)];
+    exchange.greatest = exchange.ballot = 0;
     for (int lane = 0; lane < WARP; lane++) {
-        values[lane] = ~Word(0); // an absent lane reads as NaN
+        exchange.values[lane] = ~Word(0); // an absent lane reads as NaN
         if (present >> lane & 1) {
-            values[lane] = fibers[first + lane].offered;
+            const Word value = exchange.values[lane] = fibers[first + lane].offered;
+            exchange.greatest = std::max(exchange.greatest, value);
+            exchange.ballot |= unsigned(value != 0) << lane;
             fibers[first + lane].state = State::READY;
             if (state == State::SYNCING_WARP) // shuffles and votes do not order memory
                 clock.last_warp_sync[first + lane] = clock.now;
@@ -179,6 +182,7 @@ CUresult run(const Launch &next)
 bool is_private(uintptr_t address)
 {
     return address - uintptr_t(stacks) - running_thread * STACK_BYTES < STACK_BYTES ||
+           address - uintptr_t(launch->arguments.data()) < launch->arguments.size() ||
            launch->library.holds(address, 1);
 }
 
@@ -207,9 +211,9 @@ void stand_in_sync_block(int line)
 
 void stand_in_sync_warp(unsigned mask) { meet_in_warp(State::SYNCING_WARP, mask); }
 
-const Word *stand_in_exchange(unsigned mask, Word value)
+const Exchange *stand_in_exchange(unsigned mask, Word value)
 {
     fibers[running_thread].offered = value;
     meet_in_warp(State::EXCHANGING, mask);
-    return exchanged[running_thread / WARP * WARP + __builtin_ctz(mask)];
+    return &exchanges[running_thread / WARP * WARP + __builtin_ctz(mask)];
 }
