@@ -12,3 +12,4 @@ py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
 
 subdir('fastlinalg')
+subdir('cuda')

@@ -9,10 +9,10 @@ from fastlinalg._cpu._runtime import VERSION as _VERSION
 from fastlinalg._progress import progress
 
 if _typing.TYPE_CHECKING:
-    from fastlinalg import indexing, linalg, spatial
+    from fastlinalg import cuda, indexing, linalg, spatial
 
 __version__: str = _VERSION
-__all__ = ["__version__", "indexing", "linalg", "progress", "show_config", "spatial"]
+__all__ = ["__version__", "cuda", "indexing", "linalg", "progress", "show_config", "spatial"]
 
 
 def __getattr__(name: str) -> object:

@@ -42,12 +42,14 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
     """
     if mode not in ("stdout", "dicts"):
         raise ValueError(f"mode must be 'stdout' or 'dicts'; got {mode!r}")
+    from fastlinalg import cuda
+
     config = {
         "version": _runtime.VERSION,
         "simd": _runtime.simd(),
         "threads": _runtime.threads(),
         "openmp": _runtime.HAS_OPENMP,
-        "cuda": False,
+        "cuda": cuda.is_available(),
     }
     if mode == "dicts":
         return config

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlinalg import _cpu
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
@@ -23,6 +25,11 @@ def array(backend: ModuleType, value: object, name: str) -> Array:
         )
     if sparse and sparse.issparse(value):
         raise ValueError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+    if backend is _cpu and hasattr(value, "__cuda_array_interface__"):
+        raise TypeError(
+            f"{name} is on the GPU, but the data is on the host; move one of them with "
+            "fastlinalg.cuda.to_device or to_host"
+        )
     try:
         result: Array = backend.asarray(value)
     except ValueError as error:

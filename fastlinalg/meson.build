@@ -6,6 +6,7 @@ py.install_sources(
   '_config.py',
   '_progress.py',
   '_validate.py',
+  'cuda.py',
   'dask.py',
   'py.typed',
   'torch.py',
@@ -15,6 +16,7 @@ py.install_sources(
 subdir('_adaptors')
 subdir('_src')
 subdir('_cpu')
+subdir('_cuda')
 subdir('indexing')
 subdir('linalg')
 subdir('spatial')

@@ -13,7 +13,7 @@ from fastlinalg._cpu._limits import memory_limit
 _FAMILIES = ("distance", "indexing", "linalg")
 _ALWAYS_FITS = 1 << 27  # bytes; below this, reading the limits would cost more than the call
 
-asarray = np.asarray
+asarray = to_host = np.asarray
 may_share_memory = np.may_share_memory
 
 

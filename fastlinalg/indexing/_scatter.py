@@ -119,10 +119,13 @@ def index_add(
     backend = _backend.select(a, source)
     plan = _plan_along(backend, a, indices, axis)
     source = _validate.array(backend, source, "source")
-    if type(alpha) is not int and not isinstance(np.asarray(alpha)[()], Number | np.bool_):
-        raise TypeError(f"alpha must be a number; got {alpha!r}")
+    if type(alpha) is not int and type(alpha) is not float:
+        alpha = _backend.on_host(alpha)
+        if not isinstance(np.asarray(alpha)[()], Number | np.bool_):
+            raise TypeError(f"alpha must be a number; got {alpha!r}")
     if alpha != 1 and not _scales_while_adding(plan.view.dtype, source, alpha):
-        source, alpha = _validate.array(backend, source * alpha, "source"), 1
+        products = backend.indexing.scaled(source, alpha)
+        source, alpha = _validate.array(backend, products, "source"), 1
     _add(backend, plan, source, "source", alpha)
 
 

@@ -118,7 +118,7 @@ def cho_factor(
 def _one_flag(lower: ArrayLike) -> bool:
     if type(lower) is bool:
         return lower
-    flags = np.asarray(lower, bool)
+    flags = np.asarray(_backend.on_host(lower), bool)
     trues = np.count_nonzero(flags)
     if 0 < trues < flags.size:
         raise ValueError("lower must be the same for every matrix; got both True and False")

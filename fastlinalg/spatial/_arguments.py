@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastlinalg import _backend, _validate
+from fastlinalg import _backend, _cpu, _validate
 from fastlinalg._validate import Array, Shape
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -79,10 +79,17 @@ def working_dtype(dtype: DTypeLike | None, out: object = None) -> np.dtype[Any]:
     return chosen
 
 
+def _check_kind_of_out(backend: ModuleType, out: object) -> None:
+    if not (isinstance(out, np.ndarray) or hasattr(out, "__cuda_array_interface__")):
+        raise ValueError(f"out must be an array; got {type(out).__name__}")
+    if isinstance(out, np.ndarray) and backend is not _cpu:
+        raise TypeError("out is on the host, but the points are on the GPU; pass a device array")
+
+
 def check_out(backend: ModuleType, out: object, shape: Shape, dtype: np.dtype[Any]) -> Array:
     """Return `out` as a plain array, if it can take the result."""
-    if not isinstance(out, np.ndarray):
-        raise ValueError(f"out must be an array; got {type(out).__name__}")
+    if type(out) is not np.ndarray or backend is not _cpu:
+        _check_kind_of_out(backend, out)
     array = _validate.array(backend, out, "out")
     if array.shape != shape:
         raise ValueError(f"out must have shape {shape}; got {array.shape}")

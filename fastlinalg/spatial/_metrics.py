@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinalg import _cpu
+from fastlinalg import _backend, _cpu
 from fastlinalg._validate import Array
 from fastlinalg.spatial._arguments import is_real, real_array
 
@@ -100,14 +100,14 @@ def real_number(value: object, name: str) -> float:
     """Return a scalar parameter as a float."""
     if isinstance(value, int | float):
         return float(value)
-    array = real_array(_cpu, value, name) if value is not None else None
+    array = real_array(_cpu, _backend.on_host(value), name) if value is not None else None
     if array is None or array.ndim:
         raise TypeError(f"{name} must be a real number; got {value!r}")
     return float(array)
 
 
 def _shaped(value: object, name: str, shape: tuple[int, ...]) -> Array:
-    array = real_array(_cpu, value, name)
+    array = real_array(_cpu, _backend.on_host(value), name)
     if len(shape) == 2:
         array = np.atleast_2d(array)
     if array.shape != shape:

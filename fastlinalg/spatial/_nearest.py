@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastlinalg import _progress
+from fastlinalg import _cpu, _progress
 from fastlinalg._validate import Array
 from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics
 from fastlinalg.spatial._metrics import MetricLike
@@ -76,6 +76,10 @@ def nearest(
     else:
         backend, x, y, shape = _arguments.two_sets(XA, XB, False)
         batch, k = shape[:-2], _checked_k(k, shape[-1], "points in XB")
+    if backend is not _cpu:
+        raise NotImplementedError(
+            "nearest has no GPU kernel; copy the points with fastlinalg.cuda.to_host"
+        )
     working = _arguments.working_dtype(dtype)
     record = _metrics.lookup(metric)
     parsed = _metrics.parse(record, kwargs, working, x.shape[-1]) if record else None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastlinalg import _progress
+from fastlinalg import _cpu, _progress
 from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics
 from fastlinalg.spatial._metrics import Metric, MetricLike
@@ -37,8 +37,11 @@ def _distances(
     dtype: DTypeLike | None,
     options: dict[str, Any],
 ) -> Array:
-    working = _arguments.working_dtype(dtype, out)
-    record = _metrics.lookup(metric)
+    record, typed_out = _metrics.lookup(metric), out
+    if backend is not _cpu:
+        backend.distance.admit(record.name if record else metric, x, y)
+        typed_out = None if out is None else backend.asarray(out)  # its own dtype may be PyTorch's
+    working = _arguments.working_dtype(dtype, typed_out)
     parsed = _metrics.parse(record, options, working, x.shape[-1]) if record else None
 
     if not (record and parsed and _metrics.has_kernel(record, x, y, options)):

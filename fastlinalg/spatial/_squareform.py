@@ -30,17 +30,18 @@ def _to_condensed(backend: ModuleType, square: Array, checks: bool) -> Array:
     n = len(square)
     if square.shape != (n, n):
         raise ValueError(f"X must be square; got shape {square.shape}")
-    square = np.ascontiguousarray(square)
+    square = square if square.flags.c_contiguous else square.copy()
     if checks and not backend.distance.is_symmetric(square):
+        square = backend.to_host(square)
         i, j = np.unravel_index(np.argmax(square != square.T), square.shape)
         raise ValueError(
             f"Distance matrix 'X' must be symmetric. It has {square[i, j]} at [{i}, {j}] and "
             f"{square[j, i]} at [{j}, {i}]; checks=False would use the upper triangle"
         )
-    if checks and (square.diagonal() != 0).any():
-        i = np.argmax(square.diagonal() != 0)
+    if checks and ((diagonal := backend.to_host(square.diagonal())) != 0).any():
+        i = np.argmax(diagonal != 0)
         raise ValueError(
-            f"Distance matrix 'X' diagonal must be zero. It has {square[i, i]} at [{i}, {i}]; "
+            f"Distance matrix 'X' diagonal must be zero. It has {diagonal[i]} at [{i}, {i}]; "
             "checks=False would ignore it"
         )
     if square.dtype.hasobject:

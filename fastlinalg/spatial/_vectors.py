@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from fastlinalg import _backend, _validate
+from fastlinalg import _backend, _cpu, _validate
 from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial import _arguments, _handover, _metrics
 from fastlinalg.spatial._pairwise import write_distances
@@ -34,6 +34,8 @@ def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
             x, y = _stretched(x, y)
         _, x, y, shape = _arguments.two_sets(x, y, True, ("u", "v"))
     record = _metrics.BY_NAME[name]
+    if backend is not _cpu:
+        backend.distance.admit(name, x, y)
     # SciPy's other boolean functions do arithmetic on the values, whatever they are.
     casts = name == "jaccard" or not record.boolean
     if not (

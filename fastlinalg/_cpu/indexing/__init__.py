@@ -20,6 +20,8 @@ function that finds one out of range, or an array changed by another thread, ret
 and the front end words the error.
 """
 
+from operator import mul as scaled
+
 from fastlinalg._cpu.indexing._nonzero import count_nonzero, nonzero, take_census
 from fastlinalg._cpu.indexing._transfer import add, cast, first_outside, gather, store
 
@@ -30,6 +32,7 @@ __all__ = [
     "first_outside",
     "gather",
     "nonzero",
+    "scaled",
     "store",
     "take_census",
 ]

@@ -1,0 +1,21 @@
+# The kernels are compiled on the user's machine, on first use.
+py.install_sources(
+  'blocked_factors.cu',
+  'common.cuh',
+  'condensed.cuh',
+  'copy.cu',
+  'distance.cu',
+  'distance_gradient.cu',
+  'distance_terms.cuh',
+  'findings.cuh',
+  'measures.cu',
+  'nonzero.cu',
+  'numbers.cuh',
+  'small_factors.cu',
+  'squareform.cu',
+  'substitute.cu',
+  'tile.cuh',
+  'transfer.cu',
+  'unpack.cu',
+  subdir: 'fastlinalg/_cuda/kernels',
+)

@@ -1,0 +1,190 @@
+// Finding nonzeros by count, scan and write. The count leaves a bit per element, so the array
+// itself is read only once.
+#include "common.cuh"
+
+constexpr int THREADS = 256;
+constexpr int TILE = THREADS * 32; // elements per block: a word of bits per thread
+
+// `significant` repeats the bits that make an item nonzero, which leave out the sign of a float.
+template <class Item> INLINE bool is_nonzero(Item item, uint64 significant)
+{
+    return item & Item(significant);
+}
+
+INLINE bool is_nonzero(uint128 item, uint64 significant) { return (item.x | item.y) & significant; }
+
+// Returns the sum of the values of the threads before this one, and sets the block's total.
+template <class T> INLINE T scan_block(T value, T &total)
+{
+    __shared__ T warp_totals[THREADS / WARP];
+    T through = value;
+    UNROLL for (int step = 1; step < WARP; step *= 2)
+        if (const T other = __shfl_up_sync(ALL_LANES, through, step); lane_index() >= step)
+            through += other;
+    if (lane_index() == WARP - 1)
+        warp_totals[warp_index()] = through;
+    __syncthreads();
+    T before = through - value;
+    total = 0;
+    UNROLL for (int warp = 0; warp < THREADS / WARP; warp++) {
+        before += warp < warp_index() ? warp_totals[warp] : 0;
+        total += warp_totals[warp];
+    }
+    __syncthreads();
+    return before;
+}
+
+struct MarkJob {
+    const char *array;
+    uint64 significant;
+    uint32 *marks;
+    int64 *counts; // per tile
+    Walk<1> walk;
+};
+
+// Returns a bit for each of the items in 16 aligned bytes.
+template <class Item> INLINE uint32 mark_packed(uint128 bytes, uint64 significant)
+{
+    constexpr int COUNT = sizeof(bytes) / sizeof(Item);
+    struct Items {
+        Item of[COUNT];
+    };
+    const auto items = bits_as<Items>(bytes);
+    uint32 bits = 0;
+    UNROLL for (int i = 0; i < COUNT; i++)
+        bits |= uint32(is_nonzero(items.of[i], significant)) << i;
+    return bits;
+}
+
+// With PACKED, the array is contiguous and aligned to 16 bytes, and a thread loads as many at once.
+template <class Item, bool PACKED> INLINE void mark_nonzero(const MarkJob &job)
+{
+    constexpr int PACK = PACKED ? 16 / sizeof(Item) : 1, LANES_PER_WORD = 32 / PACK;
+    constexpr int IN_FLIGHT = LANES_PER_WORD < 4 ? LANES_PER_WORD : 4;
+    __shared__ uint32 words[THREADS];
+    const int64 start = int64(blockIdx.x) * TILE, left = job.walk.size - start;
+    const auto load_marks = [&](int first) -> uint32 {
+        uint32 bits = 0;
+        NO_UNROLL for (int i = 0; i < PACK && first + i < left; i++)
+            bits |= is_nonzero(at<Item>(job.array, job.walk[start + first + i].of[0]), job.significant) << i;
+        return bits;
+    };
+
+    words[threadIdx.x] = 0;
+    __syncthreads();
+    for (int base = 0; base < TILE && base < left; base += IN_FLIGHT * THREADS * PACK) {
+        const auto first = [&](int e) { return base + (e * THREADS + int(threadIdx.x)) * PACK; };
+        uint32 bits[IN_FLIGHT];
+        if (left < TILE) {
+            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+                bits[e] = load_marks(first(e));
+        } else if constexpr (PACKED) {
+            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+                bits[e] = mark_packed<Item>(at<uint128>(job.array, (start + first(e)) * sizeof(Item)),
+                                            job.significant);
+        } else {
+            int64 offsets[IN_FLIGHT];
+            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+                offsets[e] = job.walk[start + first(e)].of[0];
+            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+                bits[e] = is_nonzero(at<Item>(job.array, offsets[e]), job.significant);
+        }
+        UNROLL for (int e = 0; e < IN_FLIGHT; e++) {
+            const uint32 word = PACK == 1 ? __ballot_sync(ALL_LANES, bits[e])
+                                          : lane_sum(bits[e] << first(e) % 32, LANES_PER_WORD);
+            if (first(e) % 32 == 0)
+                words[first(e) / 32] = word;
+        }
+    }
+    __syncthreads();
+    job.marks[thread_in_grid()] = words[threadIdx.x];
+    int count;
+    scan_block(__popc(words[threadIdx.x]), count);
+    if (threadIdx.x == 0)
+        job.counts[blockIdx.x] = count;
+}
+
+struct ScanJob {
+    int64 *counts; // with room for their total at the end
+    int64 tiles;
+};
+
+// One block replaces each count by the sum of those before it.
+INLINE void scan_counts(const ScanJob &job)
+{
+    constexpr int OWN = 16;
+    int64 carried = 0;
+    for (int64 start = 0; start < job.tiles; start += THREADS * OWN) {
+        const int64 first = start + threadIdx.x * OWN;
+        int counts[OWN], sum = 0, total;
+        UNROLL for (int i = 0; i < OWN; i++)
+            sum += counts[i] = first + i < job.tiles ? job.counts[first + i] : 0;
+        int64 before = carried + scan_block(sum, total);
+        UNROLL for (int i = 0; i < OWN; i++)
+            if (first + i < job.tiles)
+                job.counts[first + i] = before, before += counts[i];
+        carried += total;
+    }
+    if (threadIdx.x == 0)
+        job.counts[job.tiles] = carried;
+}
+
+struct WriteJob {
+    char *out;
+    int64 out_stride;
+    const uint32 *marks;
+    const int64 *starts; // per tile
+    // If so, each coordinate goes to its own place in `out`, and an axis's stride says where that is.
+    // Otherwise `out` gets `base` plus each element's offset by the walk's strides.
+    int64 is_by_axis, base;
+    Walk<1> walk;
+};
+
+INLINE void write_nonzero(const WriteJob &job)
+{
+    // Listing the tile's finds here first lets neighbouring threads write neighbouring results.
+    __shared__ uint16 found[TILE];
+    uint32 word = job.marks[thread_in_grid()];
+    int count, place = scan_block(__popc(word), count);
+    for (; word; word &= word - 1)
+        found[place++] = threadIdx.x * 32 + __ffs(word) - 1;
+    __syncthreads();
+
+    char *out = job.out + job.starts[blockIdx.x] * job.out_stride;
+    for (int i = threadIdx.x; i < count; i += THREADS) {
+        int64 number = int64(blockIdx.x) * TILE + found[i];
+        if (!job.is_by_axis) {
+            at<int64>(out, i * job.out_stride) = job.base + job.walk[number].of[0];
+            continue;
+        }
+        NO_UNROLL for (int a = 0; a < job.walk.axis_count; a++) {
+            const auto &axis = job.walk.axes[a];
+            at<int64>(out, i * job.out_stride + axis.stride[0]) =
+                a + 1 < job.walk.axis_count ? axis.next_digit(number) : number;
+        }
+    }
+}
+
+struct CountJob {
+    const char *array;
+    uint64 significant;
+    char *counts;
+    int64 parts;              // threads that share one count
+    int64 are_parts_adjacent; // rather than the threads of different counts
+    Walk<2> kept;             // array, counts
+    Walk<1> counted;
+};
+
+template <class Item> INLINE void count_along_axes(const CountJob &job)
+{
+    const int64 number = thread_in_grid(), inner = job.are_parts_adjacent ? job.parts : job.kept.size;
+    if (number >= job.parts * job.kept.size)
+        return;
+    const int64 slow = number / inner, fast = number - slow * inner;
+    const auto kept = job.kept[job.are_parts_adjacent ? slow : fast];
+    uint64 count = 0;
+    for (int64 i = job.are_parts_adjacent ? fast : slow; i < job.counted.size; i += job.parts)
+        count += is_nonzero(at<Item>(job.array, kept.of[0] + job.counted[i].of[0]), job.significant);
+    if (count)
+        atomicAdd(&at<uint64>(job.counts, kept.of[1]), count);
+}

@@ -1,0 +1,74 @@
+// Tiles of a matrix of any layout, staged in shared memory for loops over registers.
+#pragma once
+#include "common.cuh"
+
+// Adjacent values in shared memory, which load at once.
+template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Adjacent {
+    T of[N];
+};
+
+// ROWS x DEPTH values, stored by column. The padding spreads a row over the banks.
+template <class T, int ROWS, int DEPTH> struct alignas(16) Slab {
+    T columns[DEPTH][ROWS + 16 / sizeof(T)];
+
+    template <int N> INLINE Adjacent<T, N> rows_from(int row, int column) const
+    {
+        return *reinterpret_cast<const Adjacent<T, N> *>(&columns[column][row]);
+    }
+};
+
+// One thread's share of a slab, chosen so that a warp reads adjacent addresses.
+template <int ROWS, int DEPTH, int BLOCK> struct Share {
+    static constexpr int COUNT = (ROWS * DEPTH + BLOCK - 1) / BLOCK;
+    int first_row, first_column, row_step, column_step;
+
+    INLINE explicit Share(bool is_row_major)
+        : first_row(is_row_major ? threadIdx.x / DEPTH : threadIdx.x % ROWS),
+          first_column(is_row_major ? threadIdx.x % DEPTH : threadIdx.x / ROWS),
+          row_step(is_row_major ? BLOCK / DEPTH : 0), column_step(is_row_major ? 0 : BLOCK / ROWS)
+    {
+    }
+
+    INLINE int row(int e) const { return first_row + e * row_step; }
+    INLINE int column(int e) const { return first_column + e * column_step; }
+    INLINE bool exists(int e) const
+    {
+        return ROWS * DEPTH % BLOCK == 0 || threadIdx.x + e * BLOCK < ROWS * DEPTH;
+    }
+};
+
+// Carries the slabs of ROWS rows to shared memory, left to right, with zeros beyond the edges.
+// Fetching the next slab before the work on this one hides the time that it takes.
+template <class T, int ROWS, int DEPTH, int BLOCK> class SlabReader
+{
+    using Mine = Share<ROWS, DEPTH, BLOCK>;
+    const Mine share;
+    const int rows;
+    const char *next;
+    const int64 step, slab_step;
+    T fetched[Mine::COUNT];
+
+  public:
+    INLINE SlabReader(Matrix a, int64 first_row, int64 row_count)
+        : share(a.is_row_major()), rows(min(int64(ROWS), row_count - first_row)),
+          next((const char *)&a.item<T>(first_row + share.first_row, share.first_column)),
+          step(share.row_step * a.row_stride + share.column_step * a.column_stride),
+          slab_step(DEPTH * a.column_stride)
+    {
+    }
+
+    INLINE void fetch(int64 columns_left)
+    {
+        const int columns = min(int64(DEPTH), columns_left);
+        UNROLL for (int e = 0; e < Mine::COUNT; e++)
+            fetched[e] = share.row(e) < rows && share.column(e) < columns ? at<T>(next, e * step) : 0;
+        next += slab_step;
+    }
+
+    INLINE void put(Slab<T, ROWS, DEPTH> &slab) const
+    {
+        UNROLL for (int e = 0; e < Mine::COUNT; e++)
+            if (share.exists(e))
+                slab.columns[share.column(e)][share.row(e)] = fetched[e];
+    }
+};

@@ -1,0 +1,169 @@
+"""Where a call runs: a CUDA context with its memory and its kernels."""
+
+import ctypes
+import functools
+import struct
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from fastlinalg._cuda import _compiler, _driver
+from fastlinalg._cuda._catalog import Choice, Kernel
+from fastlinalg._cuda._driver import driver
+from fastlinalg._cuda._memory import Block, Pool
+
+_MOST_BLOCKS = 2**31 - 1
+_INTEGER, _REAL = struct.Struct("q").pack, struct.Struct("d").pack
+
+Field = int | float | bytes
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.chosen: Device | None = None  # by the arrays of the latest call
+        self.entered: list[Device] = []
+
+
+_thread = _ThreadState()
+_creating = threading.RLock()
+_primaries: dict[int, "Device"] = {}
+_by_handle: dict[int, "Device"] = {}
+
+
+class Device:
+    """A context. Inside ``with``, it is current; on leaving, its work is finished."""
+
+    def __init__(self, context: Any, is_primary: bool) -> None:
+        self.context, self.is_primary = context, is_primary
+        self._functions: dict[tuple[str, tuple[Choice, ...]], Any] = {}
+        with self:
+            gpu = context.get_device()
+        self._total_bytes: int = gpu.total_memory()
+        # Enough to hide the latency of memory on every multiprocessor.
+        self.busy_threads: int = 2048 * gpu.multiprocessor_count
+        self._pool = Pool(context, self._total_bytes)
+        _by_handle[context.handle] = self
+        # Never destroyed: at exit, PyCUDA would warn of all that another thread had created.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def __enter__(self) -> "Device":
+        entered = _thread.entered
+        if not entered or entered[-1] is not self:
+            self.context.push()
+        entered.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        entered = _thread.entered
+        entered.pop()
+        if not entered or entered[-1] is not self:
+            try:
+                _driver.wait_for(_driver.DEFAULT_STREAM)
+            finally:
+                self.context.pop()
+
+    def allocate(self, size: int) -> Block:
+        """Return memory, or raise MemoryError."""
+        if size > self._total_bytes:
+            raise MemoryError
+        block = self._pool.reuse(size)
+        if block is None:
+            with self:
+                block = self._pool.allocate(size)
+        return block
+
+    def function(self, kernel: Kernel, choices: tuple[Choice, ...], job_bytes: int) -> Any:
+        """Return an instance of a kernel, compiling it on first use."""
+        key = kernel.name, choices
+        if key not in self._functions:
+            with _creating:
+                if key not in self._functions:
+                    self._functions[key] = _compiler.load(kernel, choices).prepare(
+                        [f"{job_bytes}s"]
+                    )
+        return self._functions[key]
+
+
+def _primary(gpu: int) -> Device:
+    """Return the context that CuPy, PyTorch and Numba use."""
+    if gpu not in _primaries:
+        with _creating:
+            if gpu not in _primaries:
+                _primaries[gpu] = Device(driver.Device(gpu).retain_primary_context(), True)
+    return _primaries[gpu]
+
+
+def default() -> Device:
+    """Return PyCUDA's current context, or else the first GPU's primary one."""
+    context = driver.Context.get_current()
+    if context is None:
+        return _primary(0)
+    with _creating:
+        known = _by_handle.get(context.handle)
+        # The hash tells a context from a destroyed one whose handle it has inherited.
+        if known and (known.is_primary or hash(known.context) == hash(context)):
+            return known
+        gpu = _driver.gpu_if_primary_is_active()
+        if gpu is not None and _primary(gpu).context.handle == context.handle:
+            return _primary(gpu)
+        return Device(context, False)
+
+
+def holding(pointer: int) -> Device:
+    """Return the context in which some memory can be used."""
+    handle, gpu = _driver.owner_of(pointer)
+    context = driver.Context.get_current()
+    if context is not None and context.handle == handle:
+        return default()
+    if handle in _by_handle:
+        return _by_handle[handle]
+    device = _primary(gpu)
+    if handle not in (0, device.context.handle):
+        raise ValueError(
+            "the array belongs to a CUDA context that is not current in this thread; push that "
+            "context, or create the array after `import pycuda.autoprimaryctx`"
+        )
+    return device
+
+
+def choose(device: Device) -> None:
+    """Make this thread's call run on a device."""
+    _thread.chosen = device
+
+
+def current() -> Device:
+    """Return the device of this thread's call."""
+    return _thread.entered[-1] if _thread.entered else _thread.chosen or default()
+
+
+def on_device(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Run a function of the back end with the call's device entered."""
+
+    @functools.wraps(function)
+    def entered(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        with current():
+            return function(*args, **kwargs)
+
+    return entered
+
+
+def launch(
+    kernel: Kernel, choices: tuple[Choice, ...], threads: int, *job: Field, shared_bytes: int = 0
+) -> None:
+    """Start at least so many threads on the entered device. `job` holds the fields in order."""
+    blocks = -(-threads // kernel.threads)
+    if blocks > _MOST_BLOCKS:
+        raise NotImplementedError(f"{threads:,} threads are too many for one GPU kernel")
+    if blocks:
+        packed = b"".join(
+            [
+                x if isinstance(x, bytes) else _REAL(x) if isinstance(x, float) else _INTEGER(x)
+                for x in job
+            ]
+        )
+        function = _thread.entered[-1].function(kernel, choices, len(packed))
+        function.prepared_call(
+            (blocks, 1), (kernel.threads, 1, 1), packed, shared_size=shared_bytes
+        )

@@ -1,0 +1,106 @@
+"""Each metric in the kernels' terms, and the rows that they work on."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastlinalg._cuda import _catalog, _layout
+from fastlinalg._cuda._array import DeviceArray, DType, empty, pointer_of, readable, upload
+from fastlinalg._cuda._device import Field, launch
+
+if TYPE_CHECKING:
+    from fastlinalg.spatial._metrics import Metric
+
+_WARP_LOG2 = 5
+_TINIEST_P = 1e-30  # keeps 1 / p finite in float32; a smaller p gives the same 0, d or inf
+# The hardware's float32 logarithm errs by up to 2**-22 of its result. For differences within so
+# many binades of 1, that keeps the promised accuracy.
+_QUICK_POWER_BINADES = 20
+
+_TERMS = {
+    "chebyshev": ("LARGEST", 1.0, 1.0),
+    "cityblock": ("ABS", 1.0, 1.0),
+    "cosine": ("SQUARE", 2.0, 1.0),
+    "euclidean": ("SQUARE", 2.0, 2.0),
+    "sqeuclidean": ("SQUARE", 2.0, 1.0),
+}
+METRICS = (*_TERMS, "minkowski")
+
+
+class Recipe(NamedTuple):
+    """A metric in the terms of ``cuda/distance_terms.cuh``."""
+
+    dtype: DType
+    term: str
+    p: float
+    root: float
+    weights: DeviceArray | None
+    is_cosine: bool
+    root_weights: DeviceArray | None
+    fields: tuple[Field, ...]  # a Metric
+
+    @property
+    def choices(self) -> tuple[str, str]:
+        return _layout.REAL_NAMES[self.dtype.itemsize], self.term
+
+
+def _trusted_sums(metric: "Metric", term: str, p: float, columns: int) -> tuple[float, float]:
+    """Return the range in which a quick sum has lost nothing to underflow or overflow."""
+    limits = np.finfo(metric.dtype)
+    largest = float(limits.max)
+    if metric.name == "cosine" or (term == "ABS" and metric.weights is None):
+        return 0.0, largest
+    heaviest = 1.0 if metric.weights is None else float(metric.weights.max(initial=1))
+    least = float(limits.tiny / limits.eps) * columns * heaviest
+    if term == "POWER" and metric.dtype == np.float32 and metric.weights is None:
+        span = 2.0 ** min(_QUICK_POWER_BINADES * max(p, 1 / p), limits.maxexp)
+        return max(least, columns / span), min(largest, columns * span)
+    return least, largest
+
+
+def recipe_for(metric: "Metric", columns: int) -> Recipe:
+    if metric.name != "minkowski":
+        term, p, root = _TERMS[metric.name]
+    else:
+        term = {0: "DIFFERENT", 3: "CUBE"}.get(metric.p, "POWER")  # type: ignore[call-overload]
+        p = root = float(metric.dtype.type(max(metric.p, _TINIEST_P)))
+    is_cosine = metric.name == "cosine"
+    weights = root_weights = None
+    if metric.weights is not None and is_cosine:
+        # Their scale has no effect, and is set by a power of two so that the largest is near 1.
+        scaled = np.ldexp(metric.weights, -np.frexp(metric.weights.max(initial=0))[1])
+        root_weights = upload(np.sqrt(scaled))
+    elif metric.weights is not None:
+        weights = upload(metric.weights)
+    fields = (
+        *(columns, pointer_of(weights), p, root),
+        *(((0.5, 2.0) if columns else (math.nan, math.nan)) if is_cosine else (1.0, math.inf)),
+        *_trusted_sums(metric, term, p, columns),
+    )
+    return Recipe(metric.dtype, term, p, root, weights, is_cosine, root_weights, fields)
+
+
+def lanes_log2_for(columns: int) -> int:
+    """Return how many lanes share a row: each gets about four columns, or more in a long row."""
+    return min(_WARP_LOG2, (max(columns - 1, 0) // 4).bit_length())
+
+
+def run_unit_rows(recipe: Recipe, x: DeviceArray, out: DeviceArray, is_gradient: bool) -> None:
+    rows, columns = x.shape[:-1], x.shape[-1]
+    lanes_log2 = lanes_log2_for(columns)
+    launch(
+        *(_catalog.UNIT_ROWS, recipe.choices[:1], math.prod(rows) << lanes_log2),
+        *(out.ptr, x.ptr, x.strides[-1], columns, pointer_of(recipe.root_weights)),
+        *(lanes_log2, is_gradient, _layout.walk(rows, x.strides[:-1])),
+    )
+
+
+def ready(recipe: Recipe, a: DeviceArray) -> DeviceArray:
+    """Return the rows whose differences the metric sums."""
+    a = readable(a, recipe.dtype)
+    if not recipe.is_cosine:
+        return a
+    unit = empty(a.shape, recipe.dtype)
+    run_unit_rows(recipe, a, unit, False)
+    return unit

@@ -1,0 +1,158 @@
+"""Gathering and scattering by a plan."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastlinalg import _cpu
+from fastlinalg._cuda import _catalog, _layout
+from fastlinalg._cuda._array import (
+    NUMBERS,
+    DeviceArray,
+    DType,
+    copy_into,
+    empty,
+    is_aligned,
+    may_share_memory,
+    readable,
+    view,
+    zeros,
+)
+from fastlinalg._cuda._device import on_device
+from fastlinalg._cuda._interface import asarray, to_host
+from fastlinalg._cuda.indexing import _nonzero, _transfer
+from fastlinalg._cuda.indexing._transfer import Selection, Selector
+from fastlinalg._validate import Array
+
+if TYPE_CHECKING:
+    from fastlinalg.indexing._plan import Plan
+
+_INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
+_INDEX_TYPES = (_INT64, np.dtype(np.int32))
+
+
+def cast(values: Any, dtype: DType) -> DeviceArray | Array:
+    """Convert `values` as an assignment would. Those on the host stay there."""
+    if not hasattr(values, "__cuda_array_interface__"):
+        return _cpu.indexing.cast(values, dtype)  # type: ignore[no-any-return]
+    array = asarray(values)
+    return array if array.dtype == dtype else on_device(readable)(array, dtype)
+
+
+@on_device
+def scaled(values: DeviceArray | Array, factor: Any) -> DeviceArray | Array:
+    """Return ``values * factor``."""
+    if not isinstance(values, DeviceArray):
+        return values * factor  # type: ignore[no-any-return]
+    dtype = np.result_type(values.dtype, factor)
+    result = empty(values.shape, dtype)
+    copy_into(result, readable(values, dtype), np.asarray(factor, dtype))
+    return result
+
+
+def first_outside(indices: DeviceArray | Array, length: int) -> int | None:
+    """Return the first of `indices` that is out of range for an axis, for an error's message."""
+    return _cpu.indexing.first_outside(to_host(indices), length)  # type: ignore[no-any-return]
+
+
+def _index_array(indices: DeviceArray | Array, target: DeviceArray | None) -> DeviceArray:
+    dtype = indices.dtype
+    if dtype not in _INDEX_TYPES:
+        dtype = _UINT64 if dtype.kind == "u" else _INT64
+    result = readable(indices, dtype)
+    return result.copy() if may_share_memory(result, target) else result
+
+
+def _selection(plan: "Plan", target: DeviceArray | None) -> Selection:
+    """Lay out a plan, with indices that writing to `target` cannot change."""
+    array: DeviceArray = plan.view  # type: ignore[assignment]
+    own = [stride for axis, stride in enumerate(array.strides) if axis not in plan.axes]
+    indexed = tuple([array.strides[axis] for axis in plan.axes])
+    before, after = tuple(own[: plan.position]), tuple(own[plan.position :])
+
+    def selector(indices: DeviceArray, length: int, stride: int) -> Selector:
+        strides = _layout.broadcast_strides(indices.shape, indices.strides, plan.index_shape)
+        return Selector(indices, (0,) * len(before) + strides + (0,) * len(after), length, stride)
+
+    if plan.mask is None:
+        selectors = [
+            selector(_index_array(indices, target), array.shape[axis], array.strides[axis])
+            for indices, axis in zip(plan.indices, plan.axes, strict=True)
+        ]
+    else:
+        # The mask becomes one array of offsets, counted from its lowest address so that none is
+        # negative, in a unit that keeps the alignment in view.
+        unit = _layout.alignment(*indexed)
+        steps = tuple([stride // unit for stride in indexed])
+        lowest = sum([min(0, s * (n - 1)) for s, n in zip(steps, plan.mask.shape, strict=True)])
+        selectors = [selector(_nonzero.offsets(plan.census, steps, -lowest), 2**62, unit)]
+        array = view(array, array.shape, array.strides, lowest * unit)
+    count, reach = len(plan.index_shape), min(map(abs, indexed), default=0)
+    strides = before + (0,) * count + after
+    return Selection(array, plan.shape, strides, selectors, before + (reach,) * count + after)
+
+
+def _checked(plan: "Plan", selection: Selection) -> DeviceArray | None:
+    """Check the indices before anything is written. Return the flag, if there are any to check."""
+    if not plan.indices or 0 in plan.index_shape:
+        return None
+    has_failed = zeros((), _UINT64)
+    _transfer.check(selection.selectors, has_failed)
+    return has_failed
+
+
+@on_device
+def gather(
+    plan: "Plan", *, mode: str = "raise", out: DeviceArray | None = None, keep_order: bool = False
+) -> DeviceArray | None:
+    """Return the selected slices: in `out`, or else in C order."""
+    selection = _selection(plan, out)
+    dtype = selection.array.dtype
+    is_direct = out is not None and out.dtype == dtype and not may_share_memory(out, plan.view)
+    result = out if out is not None and is_direct else empty(plan.shape, dtype)
+    is_checked = mode == "raise" and (is_direct or not result.size)
+    if is_checked:
+        has_failed = _checked(plan, selection)
+    else:
+        has_failed = zeros((), _UINT64) if plan.indices and mode == "raise" else None
+    is_checked = is_checked and has_failed is not None
+    _transfer.run(_catalog.GATHER, selection, result, has_failed, is_checked=is_checked, mode=mode)
+    if has_failed:
+        return None
+    if out is not None and not is_direct:
+        copy_into(out, result)
+    return result
+
+
+def _scatter(
+    kernel: _catalog.Kernel, plan: "Plan", values: DeviceArray | Array, alpha: float = 1
+) -> bool:
+    target: DeviceArray = plan.view  # type: ignore[assignment]
+    size = target.itemsize
+    if isinstance(values, DeviceArray):
+        values = values.copy() if may_share_memory(values, target) else values
+        values = readable(values) if kernel is _catalog.ADD else values
+    # A scalar travels with the launch, if every item that the kernel moves is whole copies of it.
+    elif values.ndim or values.dtype.kind not in "biuf" or not is_aligned(target, size):
+        values = readable(values)
+    selection = _selection(plan, target)
+    has_failed = _checked(plan, selection)
+    is_checked = has_failed is not None
+    _transfer.run(kernel, selection, values, has_failed, is_checked=is_checked, alpha=alpha)
+    return not has_failed
+
+
+@on_device
+def store(plan: "Plan", values: DeviceArray | Array) -> bool:
+    """Store `values`, which have the array's dtype, in the selected slices."""
+    return _scatter(_catalog.STORE, plan, values)
+
+
+@on_device
+def add(plan: "Plan", values: DeviceArray | Array, alpha: float) -> bool:
+    """Add `values` to the selected slices; times `alpha`, for float32 and float64."""
+    dtype = plan.view.dtype
+    if dtype.char not in NUMBERS or not plan.view.flags.aligned:
+        what = f"an array of dtype {dtype}" if plan.view.flags.aligned else "an unaligned array"
+        raise NotImplementedError(f"adding to {what} has no GPU kernel")
+    return _scatter(_catalog.ADD, plan, values, 1 if alpha == 1 else alpha)

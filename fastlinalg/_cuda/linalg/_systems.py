@@ -1,0 +1,229 @@
+"""Factorizations, solutions, inverses and determinants, with what is found wrong on the way."""
+
+import math
+
+import numpy as np
+
+from fastlinalg._cuda import _catalog
+from fastlinalg._cuda._array import (
+    DeviceArray,
+    DType,
+    contiguous,
+    empty,
+    is_aligned,
+    pointer_of,
+    readable,
+    real_choice,
+    upload,
+)
+from fastlinalg._cuda._device import launch, on_device
+from fastlinalg._cuda.indexing import _transfer
+from fastlinalg._cuda.linalg import _factors
+from fastlinalg._cuda.linalg._factors import Factors, substitute
+from fastlinalg._cuda.linalg._findings import Findings, Ledger, Part, norms_of
+from fastlinalg._cuda.linalg._moves import INT32
+from fastlinalg._validate import Array, Shape
+
+_STRUCTURES = (None, "general", "pos", "upper triangular", "lower triangular")
+# Solving for a few random vectors bounds the norm of the inverse from below, and is rarely off by
+# ten times. Only if that comes within this factor of the limit is the inverse computed.
+_PROBES, _SUSPICION = 4, 100
+
+
+def convert(a: DeviceArray, dtype: DType) -> DeviceArray:
+    """Return `a` in a form that the kernels can read, as this dtype. Copy only if necessary."""
+    if dtype.kind != "f":
+        raise NotImplementedError(
+            f"linear algebra in {dtype} has no GPU kernels; copy the arrays with "
+            "fastlinalg.cuda.to_host"
+        )
+    if isinstance(a, DeviceArray) and a.dtype == dtype and is_aligned(a, dtype.itemsize):
+        return a
+    return on_device(readable)(a, dtype)
+
+
+@on_device
+def fill_nan(x: DeviceArray, failed: Array, core: int) -> None:
+    """Set results of `core` axes to NaN where the host mask `failed`, broadcast, is true."""
+    entries = upload(np.flatnonzero(np.broadcast_to(failed, x.shape[:-core])))
+    size = math.prod(x.shape[-core:])
+    steps = size * x.itemsize, x.itemsize
+    selector = _transfer.Selector(entries, (entries.itemsize, 0), x.size, steps[0])
+    selection = _transfer.Selection(x, (entries.size, size), (0, steps[1]), [selector], steps)
+    _transfer.run(_catalog.STORE, selection, np.array(np.nan, x.dtype))
+
+
+@on_device
+def lu_factor(
+    a: DeviceArray, check: int, overwrite: bool
+) -> tuple[DeviceArray, DeviceArray | None, Findings]:
+    """Return the packed factors and the int32 pivots, counted from 0."""
+    ledger = Ledger(a.shape[:-2])
+    factors = _factors.lu(a, check, ledger)
+    return contiguous(factors.a), factors.pivots, ledger.read()
+
+
+@on_device
+def cholesky(
+    a: DeviceArray, lower: bool, check: int, overwrite: bool
+) -> tuple[DeviceArray, Findings]:
+    """Return the factor, with zeros in the other triangle."""
+    ledger = Ledger(a.shape[:-2])
+    ledger.check_finite(a, check, Part.LOWER if lower else Part.UPPER)
+    return _factors.cholesky(a, lower, ledger), ledger.read()
+
+
+def _write_determinants(a: DeviceArray, check: int, *results: DeviceArray | None) -> Ledger:
+    batch = a.shape[:-2]
+    ledger, count = Ledger(batch), math.prod(batch)
+    factors = _factors.lu(a, check, ledger)
+    job = factors.a.ptr, pointer_of(factors.pivots), count, a.shape[-1], *map(pointer_of, results)
+    launch(_catalog.DETERMINANT, real_choice(a), count, *job)
+    return ledger
+
+
+@on_device
+def det(a: DeviceArray, check: int) -> tuple[DeviceArray, Findings]:
+    """Return the determinants in double precision."""
+    result = empty(a.shape[:-2], np.float64)
+    return result, _write_determinants(a, check, result, None, None).read()
+
+
+@on_device
+def slogdet(a: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
+    """Return signs and logarithms in the precision of `a`."""
+    signs, logarithms = empty(a.shape[:-2], a.dtype), empty(a.shape[:-2], a.dtype)
+    _write_determinants(a, 0, None, signs, logarithms)
+    return signs, logarithms
+
+
+def _solution(
+    factors: Factors, b: DeviceArray, batch: Shape, check_b: bool, ledger: Ledger
+) -> DeviceArray:
+    columns = b[:, None] if b.ndim == 1 else b
+    if check_b:
+        ledger.check_right_hand_sides(columns)
+    x = substitute(factors, columns, batch)
+    return x[..., 0] if b.ndim == 1 else x
+
+
+@on_device
+def lu_solve(
+    lu: DeviceArray,
+    piv: DeviceArray,
+    b: DeviceArray,
+    batch: Shape,
+    trans: int,
+    check_b: bool,
+    overwrite: bool,
+) -> tuple[DeviceArray, Findings]:
+    """Solve with A or, for `trans` = 1 or 2, its transpose."""
+    factors, ledger = Factors(lu, True, False, pivots=contiguous(readable(piv, INT32))), Ledger(())
+    x = _solution(factors.transposed() if trans else factors, b, batch, check_b, ledger)
+    return x, ledger.read()
+
+
+def _cholesky_factors(c: DeviceArray, lower: bool) -> Factors:
+    return Factors(c if lower else c.mT, False, False, is_upper_transposed=True)
+
+
+@on_device
+def cho_solve(
+    c: DeviceArray, b: DeviceArray, batch: Shape, lower: bool, check: int, overwrite: bool
+) -> tuple[DeviceArray, Findings]:
+    """Solve with Cholesky factors, whose pivots are not examined. `check` covers `b` too."""
+    ledger = Ledger(c.shape[:-2])
+    ledger.check_finite(c, check, Part.LOWER if lower else Part.UPPER)
+    return _solution(_cholesky_factors(c, lower), b, batch, bool(check), ledger), ledger.read()
+
+
+def _triangular(a: DeviceArray, lower: bool, is_unit: bool, check: int, ledger: Ledger) -> Factors:
+    used = Part[("STRICTLY_" if is_unit else "") + ("LOWER" if lower else "UPPER")]
+    ledger.check_finite(a, check, used)
+    if not is_unit:
+        ledger.check_diagonal(a)
+    return Factors(a, lower=is_unit) if lower else Factors(a, upper=is_unit)
+
+
+@on_device
+def solve_triangular(
+    a: DeviceArray,
+    b: DeviceArray,
+    batch: Shape,
+    lower: bool,
+    trans: int,
+    unit_diagonal: bool,
+    check: int,
+    check_b: bool,
+    overwrite: bool,
+) -> tuple[DeviceArray, Findings]:
+    """Solve with a triangle of `a` or, for `trans` = 1 or 2, its transpose."""
+    ledger = Ledger(a.shape[:-2])
+    factors = _triangular(a, lower, unit_diagonal, check, ledger)
+    x = _solution(factors.transposed() if trans else factors, b, batch, check_b, ledger)
+    return x, ledger.read() if x.size else None
+
+
+def _factor(
+    a: DeviceArray, structure: str | None, lower: bool, check: int, ledger: Ledger
+) -> tuple[Factors, DeviceArray]:
+    """Return the factors of the matrices, and their norms."""
+    if structure not in _STRUCTURES:
+        raise NotImplementedError(
+            f"assume_a={structure!r} has no GPU kernel; use one of {_STRUCTURES}"
+        )
+    if structure in (None, "general"):
+        return _factors.lu(a, check, ledger), norms_of(a)
+    if structure == "pos":
+        ledger.check_finite(a, check, Part.LOWER if lower else Part.UPPER)
+        factors = _cholesky_factors(_factors.cholesky(a, lower, ledger), lower)
+        return factors, norms_of(a if lower else a.mT, Part.MIRRORED_LOWER)
+    lower = structure == "lower triangular"
+    factors = _triangular(a, lower, False, check, ledger)
+    return factors, norms_of(a, Part.LOWER if lower else Part.UPPER)
+
+
+def _may_be_ill_conditioned(factors: Factors, norms: DeviceArray, epsilon: float) -> bool:
+    n = factors.a.shape[-1]
+    if n <= _factors.PANEL:  # the inverse costs less than waiting for the answer
+        return True
+    probes = upload(np.random.default_rng(0).standard_normal((n, _PROBES), factors.a.dtype))
+    screen = Ledger(norms.shape)
+    screen.judge_condition(norms, substitute(factors, probes, norms.shape), _SUSPICION * epsilon)
+    return screen.read() is not None
+
+
+@on_device
+def solve(
+    a: DeviceArray,
+    b: DeviceArray,
+    batch: Shape,
+    structure: str | None,
+    lower: bool,
+    transposed: bool,
+    check: int,
+    check_b: bool,
+    overwrite: bool,
+) -> tuple[DeviceArray, Findings]:
+    """Solve, and report ill-conditioned matrices. An unknown structure is taken to be general."""
+    ledger, epsilon = Ledger(a.shape[:-2]), float(np.finfo(a.dtype).eps)
+    factors, norms = _factor(a, structure, lower, check, ledger)
+    x = _solution(factors.transposed() if transposed else factors, b, batch, check_b, ledger)
+    if not x.size:
+        return x, None
+    if _may_be_ill_conditioned(factors, norms, epsilon):
+        ledger.judge_condition(norms, substitute(factors, None, a.shape[:-2]), epsilon)
+    return x, ledger.read()
+
+
+@on_device
+def inv(
+    a: DeviceArray, structure: str | None, lower: bool, check: int, overwrite: bool
+) -> tuple[DeviceArray, Findings]:
+    """Invert, and report ill-conditioned matrices."""
+    ledger = Ledger(a.shape[:-2])
+    factors, norms = _factor(a, structure, lower, check, ledger)
+    x = substitute(factors, None, a.shape[:-2])
+    if x.size:
+        ledger.judge_condition(norms, x, float(np.finfo(a.dtype).eps))
+    return x, ledger.read()
