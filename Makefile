@@ -11,9 +11,9 @@ ARGS ?=
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-C_SOURCES := $(shell find fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
+C_SOURCES := $(shell find cuda fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
 
-.PHONY: demo test test-adaptors test-gpu bench lint format doc install clean
+.PHONY: demo test test-adaptors test-gpu check-nvcc bench lint format doc install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install $(VENV)/.group-demo
@@ -28,7 +28,11 @@ test-adaptors: install $(VENV)/.group-test $(VENV)/.group-adaptors
 
 # The GPU tests, on the CPU stand-in. With a GPU and PyCUDA, `make test` runs them on the GPU.
 test-gpu: install $(VENV)/.group-test
-	tests/cuda_on_cpu/run "$(BIN)/pytest" tests/cuda_on_cpu $(ARGS)
+	tests/cuda_on_cpu/run "$(BIN)/pytest" tests/cuda_on_cpu tests/gpu $(ARGS)
+
+# Compiles every kernel with the real nvcc. Warnings and register spills are errors.
+check-nvcc: install $(VENV)/.group-test
+	"$(BIN)/pytest" --slow tests/gpu/test_nvcc.py $(ARGS)
 
 bench: install
 	@"$(BIN)/python" -m benchmarks $(ARGS)

@@ -7,6 +7,8 @@ import os
 
 import pytest
 
+from fastlinalg import _cuda
+
 
 def unavailable(reason, variable="FASTLINALG_REQUIRE_GPU"):
     """Skip the test or the module. With the environment variable set, fail it."""
@@ -27,6 +29,21 @@ def need_module(name):
 def stand_in():
     """Return the stand-in driver, or None when not running under it."""
     return ctypes.CDLL("libcuda.so.1") if "CUDA_ON_CPU_TOOLKIT" in os.environ else None
+
+
+@functools.cache
+def _why_no_gpu():
+    try:
+        _cuda.require()
+    except (ImportError, RuntimeError) as error:
+        return f"{error}. Without a GPU, `make test-gpu` runs these tests on a CPU stand-in"
+    return None
+
+
+def need_gpu():
+    """Go on only with a GPU or the stand-in."""
+    if reason := _why_no_gpu():
+        unavailable(reason)
 
 
 def need_stand_in():

@@ -1,0 +1,135 @@
+"""Updates in place, for which the GPU promises no order."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from gpu.mirror import on_gpu
+from indexing.samples import (
+    FIXED_SIZE,
+    NUMBERS,
+    assert_same,
+    pick,
+    random_array,
+    random_key,
+    random_shape,
+    relaid,
+    shrunk,
+    updated,
+)
+from support.requirements import need_gpu, stand_in
+
+from fastlinalg import indexing
+from fastlinalg.cuda import to_device, to_host
+
+need_gpu()
+
+index_put, index_add = on_gpu(indexing.index_put), on_gpu(indexing.index_add)
+ADDENDS = [dtype for dtype in NUMBERS if dtype.kind != "m"]
+
+
+def summable(rng, shape, dtype):
+    """Return values whose sums are the same in any order."""
+    if dtype.kind not in "fc":
+        return random_array(rng, shape, dtype)
+    real, imaginary = rng.integers(-2, 3, (2, *shape))
+    return np.asarray(real + 1j * imaginary if dtype.kind == "c" else real).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ADDENDS, ids=str)
+def test_random_sums(dtype):
+    rng = np.random.default_rng(dtype.num)
+    for trial in range(40):
+        a = relaid(rng, summable(rng, random_shape(rng, 5, 500), dtype), writeable=True)
+        a = np.require(a, requirements="A")
+        key = random_key(rng, a.shape)
+        values = relaid(rng, summable(rng, shrunk(rng, np.shape(a[key])), dtype))
+        want = updated(a, key, values, True)
+        index_put(a, key, values[()] if trial % 2 else values, accumulate=True)
+        assert_same(a, want, f"trial {trial}: {a.shape} {a.strides} {key}")
+
+
+def test_random_stores():
+    rng = np.random.default_rng(0)
+    for trial in range(500):
+        dtype = pick(rng, FIXED_SIZE)
+        a = relaid(rng, random_array(rng, random_shape(rng, 5, 500), dtype), writeable=True)
+        key = random_key(rng, a.shape)
+        # Stores to one place all carry the same value.
+        values = relaid(rng, np.asarray(random_array(rng, a.shape, dtype)[key], dtype))
+        if trial % 3 == 0:
+            values = random_array(rng, (), dtype)[()]
+        want = updated(a, key, values, False)
+        index_put(a, key, values)
+        assert_same(a, want, f"trial {trial}: {a.shape} {a.strides} {key}")
+
+
+def test_one_of_the_stores_to_a_place_wins():
+    a = to_device(np.zeros(3, complex))
+    indexing.index_copy(a, np.arange(900) % 3, to_device(np.arange(900) * (1 + 1j)))
+    got = to_host(a)
+    assert (got.real % 3).tolist() == [0, 1, 2]
+    assert_same(got.real, got.imag)
+
+
+def test_subnormals_are_not_flushed():
+    tiny = np.finfo(np.float32).smallest_subnormal
+    a = np.float32([0, 3 * tiny, 2**-126, 2**-100, 5 * tiny])
+    indices, source = [0, 0, 1, 2, 3, 4], np.float32([tiny, tiny, 0, -tiny, -(2**-100), 1])
+    want = updated(a, indices, source, True)
+    index_add(a, indices, source)
+    assert_same(a, want)
+
+
+@pytest.mark.parametrize("dtype", ["e", "f", "d", "F", "i"])
+@pytest.mark.parametrize("alpha", [0.1, -3, np.float64(0.1), np.float32(0.1)])
+def test_alpha_multiplies_before_the_cast(dtype, alpha):
+    rng = np.random.default_rng(0)
+    for source_dtype in "efdh":
+        a, indices = random_array(rng, (9, 21), "d").astype(dtype), rng.permutation(9)
+        source = (20 * rng.standard_normal((9, 21))).astype(source_dtype)
+        want = updated(a, indices, source * alpha, True)
+        index_add(a, indices, source, alpha=alpha)
+        assert_same(a, want)
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_overlap_reads_a_copy(accumulate):
+    rng = np.random.default_rng(0)
+    a, flags = rng.permutation(3000), rng.random(20_000) < 0.5
+    for target, key, values in [
+        (a, a, a[::-1]),
+        (a, np.s_[1:], a[:-1]),
+        (flags, flags[::-1], accumulate),
+    ]:
+        want = updated(target, key, values, accumulate)
+        index_put(target, key, values, accumulate=accumulate)
+        assert_same(target, want)
+
+
+@pytest.mark.stand_in
+@pytest.mark.parametrize(
+    ("axis", "order", "most_segments"),
+    # Along contiguous slices, 32 floats lie in at most 2 segments. Across the indices, they are 7
+    # floats apart in the target, or start again from the left. The wrong order would touch 32.
+    [(0, "C", 2), (1, "C", 9), (1, "F", 2)],
+)
+def test_accesses_coalesce(axis, order, most_segments):
+    rng = np.random.default_rng(0)
+    indices = np.arange(500) * 7 % 500
+    source = rng.random((500, 2000) if axis == 0 else (2000, 500), np.float32)
+    target, want = np.zeros((2, 2000, 2000), np.float32)
+    want[(slice(None),) * axis + (indices,)] = source
+    b, a = (to_device(x) if order == "C" else to_device(x.T).T for x in (target, source))
+
+    driver = stand_in()
+    driver.stand_in_segments_per_request.restype = ctypes.c_double
+    driver.stand_in_count_traffic(True)
+    try:
+        indexing.index_add(b, indices, a, axis)
+        counts = [driver.stand_in_segments_per_request(ctypes.c_uint64(x.ptr)) for x in (b, a)]
+    finally:
+        driver.stand_in_count_traffic(False)
+    assert 1 <= counts[0] <= most_segments
+    assert 1 <= counts[1] <= 2
+    assert_same(to_host(b) if order == "C" else to_host(b.T).T, want)
