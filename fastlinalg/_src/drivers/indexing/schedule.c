@@ -6,6 +6,7 @@ enum {
     CROSSED_ITEMS = 64,      /* the side of a tile where the two arrays run different ways */
     LOOP_START = 256,        /* the cost of starting a loop, in bytes of traffic */
     SHARE_BYTES = 2048,      /* the least that a thread should get of a slice of the target */
+    PAGE_BYTES = 4096,
     ITEMS_PER_THREAD = 8,
     SAMPLE = 64, /* offsets to judge the rest by */
 };
@@ -135,7 +136,7 @@ static ptrdiff_t clamp(ptrdiff_t value, ptrdiff_t low, ptrdiff_t high)
 static ptrdiff_t crossed_length(fl_axis axis)
 {
     const ptrdiff_t stride = fl_max(fl_abs(axis.array_stride), fl_abs(axis.dense_stride));
-    return stride >= 4096            ? CROSSED_ITEMS / 4
+    return stride >= PAGE_BYTES      ? CROSSED_ITEMS / 4
            : stride >= FL_CACHE_LINE ? CROSSED_ITEMS
                                      : 8 * CROSSED_ITEMS;
 }
@@ -198,7 +199,7 @@ static void split_axis(const fl_tiling *tiling, fl_axis axis, fl_action action, 
 /* What a few consecutive offsets suggest about the rest. It steers the speed, never the result. */
 typedef struct {
     bool repeats; /* whether they keep returning to a few slices */
-    bool jumps;   /* whether neighbours are too far apart to share lines, or to be foreseen */
+    bool jumps;   /* whether neighbours are pages apart, so that the CPU cannot foresee them */
 } offset_habits;
 
 static offset_habits habits_of(fl_isa isa, const fl_selection *selection, double cycles)
@@ -214,7 +215,7 @@ static offset_habits habits_of(fl_isa isa, const fl_selection *selection, double
         const bool is_new = offsets[*slot] != offsets[i];
         *slot = (uint8_t)i;
         repeats += !is_new;
-        jumps += is_new & (fl_abs(offsets[i] - offsets[i - 1]) > 4 * FL_CACHE_LINE);
+        jumps += is_new & (fl_abs(offsets[i] - offsets[i - 1]) > PAGE_BYTES);
     }
     return (offset_habits){repeats > SAMPLE / 2, jumps > SAMPLE / 2};
 }
