@@ -9,6 +9,8 @@ from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial._metrics import Metric
 
 SCALED_METRICS = ("seuclidean", "mahalanobis")
+_LONG_SUM = 128
+_TAME_EXPONENTS = {"f": 32, "d": 256}  # a quarter of the range
 
 
 class Part(NamedTuple):
@@ -28,56 +30,74 @@ def entries(x: Array, y: Array | None, batch: Shape) -> Iterator[tuple[Shape, Ar
         yield index, x[index], None if y is None else y[index]
 
 
-def _columns(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Array:
-    """Return the points' coordinates as rows of float64, along which NumPy sums pairwise."""
-    sets = [a.reshape(-1, a.shape[-1]).astype(dtype, copy=False).T for a in (x, y) if a is not None]
-    out = np.empty((x.shape[-1], sum(a.shape[1] for a in sets)))
-    return np.concatenate(sets, axis=1, out=out)
+def _rows(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Array:
+    """Return a copy of all the points, rounded to `dtype`, as one matrix of float64."""
+    size = x.shape[-1]
+    sets = [a.reshape(-1, size).astype(dtype, copy=False) for a in (x, y) if a is not None]
+    count = sum(map(len, sets))
+    # NumPy sums pairwise along adjacent values alone, and long sums need that.
+    out = np.empty((count, size), order="F" if count > _LONG_SUM else "C")
+    return np.concatenate(sets, out=out)
 
 
 def _scaled(a: Array, exponents: Array) -> Array:
     return np.ldexp(a.astype(np.float64, copy=False), -exponents)
 
 
-def _estimate(metric: Metric, columns: Array) -> Metric:
-    size, count = columns.shape
-    columns -= columns[:, :1].copy()  # far from the origin, the mean alone would be too coarse
-    columns -= columns.sum(axis=1, keepdims=True) / count
-    if metric.name == "seuclidean":
-        return metric._replace(variances=np.square(columns, out=columns).sum(axis=1) / (count - 1))
+def _centre(rows: Array) -> Array:
+    rows -= rows[:1].copy()  # far from the origin, the mean alone would be too coarse
+    rows -= np.add.reduce(rows) / len(rows)
+    return rows
+
+
+def _variances(rows: Array) -> Array:
+    squares = np.square(_centre(rows), out=rows)
+    return np.asarray(np.add.reduce(squares) / (len(rows) - 1))
+
+
+def _inverse_covariance(rows: Array) -> Array:
+    count, size = rows.shape
     if count <= size:
         raise ValueError(
             f"The number of observations ({count}) is too small to estimate VI for {size} "
             f"columns; pass VI, or at least {size + 1} observations"
         )
     try:
-        form = np.linalg.inv(columns @ columns.T / (count - 1))
+        return np.linalg.inv(_centre(rows).T @ rows / (count - 1))
     except np.linalg.LinAlgError:
         raise np.linalg.LinAlgError(
             "Singular matrix: the covariance of the points has no inverse; pass VI"
         ) from None
-    return metric._replace(form=form.astype(metric.dtype))
 
 
-def _part(index: tuple[Any, ...], metric: Metric, x: Array, y: Array | None) -> Part:
+def _part(place: tuple[Any, ...], metric: Metric, x: Array, y: Array | None) -> Part:
+    dtype, variances, form = metric.dtype, metric.variances, metric.form
+    if form is not None or not x.shape[-1]:
+        return Part(place, metric, x, y)
+    limit = _TAME_EXPONENTS[dtype.char]
+    if metric.name == "seuclidean":
+        found = _variances(_rows(x, y, dtype)) if variances is None else variances
+        if 4.0**-limit < found.min() and found.max() < 4.0**limit:
+            return Part(place, Metric(metric.name, dtype, weights=(1 / found).astype(dtype)), x, y)
+
     # Both metrics ignore a column's scale, so one whose square is out of range can be rescaled.
-    limit = np.finfo(metric.dtype).maxexp // 4
-    exponents = np.zeros(x.shape[-1], np.int32)
-    if metric.variances is not None:
-        exponents = np.frexp(metric.variances)[1] // 2
+    if variances is not None:
+        exponents = np.frexp(variances)[1] // 2
         exponents[np.abs(exponents) < 2 * limit - 2] = 0
-        metric = metric._replace(variances=np.ldexp(metric.variances, -2 * exponents))
-    elif metric.form is None and x.shape[-1]:
-        columns = _columns(x, y, metric.dtype)
-        exponents = np.frexp(np.maximum(columns.max(1, initial=0), -columns.min(1, initial=0)))[1]
+        variances = np.ldexp(variances, -2 * exponents)
+    else:
+        rows = _rows(x, y, dtype)
+        exponents = np.frexp(np.abs(rows).max(0, initial=0))[1]
         exponents[np.abs(exponents) < limit] = 0
-        metric = _estimate(metric, _scaled(columns.T, exponents).T if exponents.any() else columns)
-
+        rows = _scaled(rows, exponents) if exponents.any() else rows
+        if metric.name == "seuclidean":
+            variances = _variances(rows)
+        else:
+            form = _inverse_covariance(rows).astype(dtype)
     if exponents.any():
         x, y = _scaled(x, exponents), None if y is None else _scaled(y, exponents)
-    if metric.variances is not None:
-        metric = metric._replace(weights=(1 / metric.variances).astype(metric.dtype))
-    return Part(index, metric, x, y)
+    weights = None if variances is None else (1 / variances).astype(dtype)
+    return Part(place, Metric(metric.name, dtype, weights=weights, form=form), x, y)
 
 
 def settle(metric: Metric, x: Array, y: Array | None, batch: Shape) -> list[Part]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fastlinalg.spatial._metrics import Metric
 
 _MOST_ROWS_STREAMED = 2  # against so few rows, packing the others costs more than it saves
+_FEWEST_IN_LANES = 24  # fewer rows would leave lanes empty, so the other set takes their place
 _QUERIES_PER_THREAD = 96  # with fewer, a search divides the rows searched instead
 _ROWS_PER_NEIGHBOUR = 256  # in a part of the rows searched, so that its filter has time to tighten
 
@@ -35,6 +36,8 @@ def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
     elif y is not None and min(x.shape[-2], y.shape[-2]) <= _MOST_ROWS_STREAMED:
         paired(metric, x[..., None, :], y[..., None, :, :], out)
     else:
+        if y is not None and y.shape[-2] < min(_FEWEST_IN_LANES, x.shape[-2] // 4):
+            x, y, out = y, x, out.mT
         recipe = recipe_for(metric, x, y)
         x, y = both_ready(recipe, x, y)
         _native.all_pairs(recipe, x, y, out, shortcut_for(recipe, x, y))

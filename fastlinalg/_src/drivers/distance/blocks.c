@@ -36,7 +36,7 @@ fl_tiling fl_plan_tiling(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns,
     tiling.totals = fl_reserve(scratch_bytes, metric->width > FL_FOLD_DEPTH ? sums_bytes : 0);
     tiling.x_sizes = fl_reserve(scratch_bytes, rows * size);
     tiling.y_sizes = fl_reserve(scratch_bytes, columns * size);
-    tiling.stream = fl_plan_stream(job, true, 1, scratch_bytes);
+    tiling.stream = fl_plan_stream(job, true, columns, scratch_bytes);
     return tiling;
 }
 
@@ -130,14 +130,24 @@ static void survey(measurement *state)
     state->surveyed = true;
 }
 
+/* Where the distances of row i go, from its pair with row j on. */
+static fl_matrix row_of(const fl_job *job, const fl_block *block, fl_matrix out, ptrdiff_t i,
+                        ptrdiff_t j)
+{
+    return block->triangle ? fl_from(out, 0, fl_condensed(job->n, i, j))
+                           : fl_from(out, i - block->i, 0);
+}
+
 static void write_distances(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *run)
 {
     measurement *state = argument;
     const fl_tiling *tiling = state->tiling;
     const fl_job *job = tiling->job;
     const fl_block *block = state->block;
-    void *out = block->triangle ? fl_at(job, state->out.data, fl_condensed(job->n, i, j))
-                                : fl_row(&state->out, i - block->i);
+    const fl_matrix row = row_of(job, block, state->out, i, j);
+    double apart[FL_BLOCK_COLUMNS];
+    const bool adjacent = row.column_stride == job->kernels->size;
+    void *out = adjacent ? row.data : (char *)apart;
     if (state->surveyed) {
         run->x_size = fl_at(job, state->x_sizes, i - block->i);
         run->y_sizes = fl_at(job, state->y_sizes, j - block->j);
@@ -160,6 +170,10 @@ static void write_distances(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *ru
             fl_mend(&tiling->stream, fl_row(&block->operands[FL_X], i),
                     fl_row(&block->operands[FL_Y], j + doubts[k]), distance, state->worker);
     }
+    if (!adjacent) {
+        const fl_matrix from = fl_working_matrix(job, apart, 0);
+        job->kernels->load(&from, 1, run->count, &row);
+    }
 }
 
 void fl_measure_block(const fl_tiling *tiling, const fl_block *block, fl_matrix out,
@@ -171,4 +185,20 @@ void fl_measure_block(const fl_tiling *tiling, const fl_block *block, fl_matrix 
     if (fl_tile_drops_nan(tiling->metric->term))
         survey(&state);
     fl_sum_block(tiling, block, write_distances, &state, worker);
+}
+
+void fl_stream_block(const fl_tiling *tiling, const fl_block *block, fl_matrix out,
+                     fl_worker *worker)
+{
+    const fl_matrix *operands = block->operands;
+    const ptrdiff_t right = block->j + block->columns;
+    for (ptrdiff_t i = block->i; i < block->i + block->rows; i++) {
+        const ptrdiff_t j = block->triangle ? fl_max(block->j, i + 1) : block->j;
+        if (j >= right ||
+            (block->columns * tiling->metric->width > POLL_TERMS && fl_cancelled(worker)))
+            return;
+        fl_stream_into(&tiling->stream, fl_repeated_row(operands[FL_X], i),
+                       fl_from(operands[FL_Y], j, 0), right - j,
+                       row_of(tiling->job, block, out, i, j), worker);
+    }
 }

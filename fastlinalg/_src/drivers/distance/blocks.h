@@ -40,6 +40,10 @@ void fl_sum_block(const fl_tiling *tiling, const fl_block *block, fl_sink *sink,
 void fl_measure_block(const fl_tiling *tiling, const fl_block *block, fl_matrix out,
                       fl_worker *worker);
 
+/* The same without tiles. */
+void fl_stream_block(const fl_tiling *tiling, const fl_block *block, fl_matrix out,
+                     fl_worker *worker);
+
 /* The distance between row i of X and row j of Y, which depends on nothing else. */
 void fl_measure_pair(const fl_tiling *tiling, const fl_matrix operands[], ptrdiff_t i, ptrdiff_t j,
                      void *out, fl_worker *worker);

@@ -104,5 +104,5 @@ double fl_pair_cycles(const fl_job *job)
     const fl_metric *metric = job->shortcut ? &job->shortcut->metric : &job->metric;
     const double terms = (double)metric->width * (metric->form ? (double)metric->width : 1);
     const double finish = metric->root == 1 ? 4 : metric->root == 2 ? 10 : 30;
-    return (0.7 * terms * fl_term_cycles(metric->term) + finish) / job->kernels->lanes;
+    return (terms * fl_term_cycles(metric->term) + finish) / job->kernels->lanes;
 }

@@ -45,6 +45,14 @@ FL_INLINE fl_matrix fl_working_matrix(const fl_job *job, void *data, ptrdiff_t s
     return (fl_matrix){data, stride * size, size, job->metric.single ? FL_FLOAT32 : FL_FLOAT64};
 }
 
+/* Row i as every row. */
+FL_INLINE fl_matrix fl_repeated_row(fl_matrix a, ptrdiff_t i)
+{
+    a = fl_from(a, i, 0);
+    a.row_stride = 0;
+    return a;
+}
+
 /* A gradient's tile always has FL_STRIP_ROWS rows; those beyond the block must add nothing. */
 FL_INLINE void fl_clear_spare_rows(const fl_job *job, const fl_gradient_block *block)
 {

@@ -5,7 +5,7 @@
 
 #include "drivers/distance/blocks.h"
 
-enum { HEAP_BYTES = 2 << 20 };
+enum { HEAP_BYTES = 2 << 20, UNFILTERED_PER_NEIGHBOUR = 8 };
 
 typedef struct {
     double distance;
@@ -15,7 +15,7 @@ typedef struct {
 /* The best so far, as a heap with the worst on top. */
 typedef struct {
     neighbour *heap;
-    ptrdiff_t count;
+    ptrdiff_t count, seen;
     double limit; /* a pair beyond this before its root cannot get in */
 } shortlist;
 
@@ -79,12 +79,8 @@ static void offer(const search *plan, shortlist *list, neighbour entry)
 {
     if (list->count < plan->k)
         push(list->heap, list->count++, entry);
-    else if (is_worse(list->heap[0], entry))
+    else if (!(entry.distance > list->heap[0].distance) && is_worse(list->heap[0], entry))
         replace_top(list->heap, plan->k, entry);
-    else
-        return;
-    if (list->count == plan->k && plan->tiled)
-        list->limit = limit_of(plan->job, list->heap[0].distance);
 }
 
 typedef struct {
@@ -94,21 +90,40 @@ typedef struct {
     fl_worker *worker;
 } filter;
 
+/* Measures rows [j, j + count) of Y against row i of X, and offers each. */
+static void offer_rows(const filter *state, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count)
+{
+    const search *plan = state->plan;
+    const fl_stream *stream = plan->tiled ? &plan->tiling.stream : &plan->stream;
+    const fl_job *job = stream->job;
+    shortlist *list = &state->lists[i - state->first_row];
+    void *distances = (char *)state->worker->scratch + stream->results;
+    fl_stream_pairs(stream, fl_repeated_row(job->operands[FL_X], i),
+                    fl_from(job->operands[FL_Y], j, 0), count, distances, state->worker);
+    for (ptrdiff_t next = 0; next < count; next++)
+        if (!job->same_rows || j + next != i)
+            offer(plan, list, (neighbour){fl_get(job, fl_at(job, distances, next)), j + next});
+    if (list->count == plan->k && plan->tiled)
+        list->limit = limit_of(job, list->heap[0].distance);
+    list->seen += count;
+}
+
 static void offer_run(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *run)
 {
     const filter *state = argument;
     const fl_tiling *tiling = &state->plan->tiling;
-    const fl_job *job = tiling->job;
-    shortlist *list = &state->lists[i - state->first_row];
-    void *distance = (char *)state->worker->scratch + tiling->stream.results;
-    for (ptrdiff_t next = 0; list->limit != -INFINITY; next++) {
-        next = job->kernels->next_within(tiling->metric, run, next, list->limit);
+    const shortlist *list = &state->lists[i - state->first_row];
+    /* So many of the first rows pass that measuring them together is quicker. */
+    const ptrdiff_t unfiltered = fl_round_up(UNFILTERED_PER_NEIGHBOUR * state->plan->k, 16);
+    for (ptrdiff_t next = 0, count; list->limit != -INFINITY; next += count) {
+        count = fl_min(fl_min(unfiltered - list->seen, run->count - next), tiling->stream.chunk);
+        if (count <= 0) {
+            next = tiling->job->kernels->next_within(tiling->metric, run, next, list->limit);
+            count = 1;
+        }
         if (next == run->count)
             return;
-        if (job->same_rows && j + next == i)
-            continue;
-        fl_measure_pair(tiling, job->operands, i, j + next, distance, state->worker);
-        offer(state->plan, list, (neighbour){fl_get(job, distance), j + next});
+        offer_rows(state, i, j + next, count);
     }
 }
 
@@ -124,22 +139,10 @@ static void search_tiles(filter *state, ptrdiff_t rows, ptrdiff_t begin, ptrdiff
 
 static void search_stream(filter *state, ptrdiff_t rows, ptrdiff_t begin, ptrdiff_t end)
 {
-    const fl_stream *stream = &state->plan->stream;
-    const fl_job *job = stream->job;
-    void *distances = (char *)state->worker->scratch + stream->results;
-    for (ptrdiff_t j = begin; j < end && !fl_cancelled(state->worker); j += stream->chunk) {
-        const ptrdiff_t count = fl_min(stream->chunk, end - j);
-        for (ptrdiff_t row = 0, i = state->first_row; row < rows; row++, i++) {
-            fl_matrix x = fl_from(job->operands[FL_X], i, 0);
-            x.row_stride = 0;
-            fl_stream_pairs(stream, x, fl_from(job->operands[FL_Y], j, 0), count, distances,
-                            state->worker);
-            for (ptrdiff_t next = 0; next < count; next++)
-                if (!job->same_rows || j + next != i)
-                    offer(state->plan, &state->lists[row],
-                          (neighbour){fl_get(job, fl_at(job, distances, next)), j + next});
-        }
-    }
+    const ptrdiff_t chunk = state->plan->stream.chunk;
+    for (ptrdiff_t j = begin; j < end && !fl_cancelled(state->worker); j += chunk)
+        for (ptrdiff_t row = 0; row < rows; row++)
+            offer_rows(state, state->first_row + row, j, fl_min(chunk, end - j));
 }
 
 static void write_sorted(const fl_job *job, shortlist *list, ptrdiff_t i, ptrdiff_t column)
@@ -169,7 +172,7 @@ static void search_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl
         filter state = {plan, lists, item / plan->segments * plan->rows, worker};
         const ptrdiff_t rows = fl_min(plan->rows, plan->job->m - state.first_row);
         for (ptrdiff_t row = 0; row < rows; row++)
-            lists[row] = (shortlist){heaps + row * plan->k, 0, INFINITY};
+            lists[row] = (shortlist){heaps + row * plan->k, 0, 0, INFINITY};
         (plan->tiled ? search_tiles : search_stream)(&state, rows, segment_start(plan, segment),
                                                      segment_start(plan, segment + 1));
         for (ptrdiff_t row = 0; row < rows; row++)

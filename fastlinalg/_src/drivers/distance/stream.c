@@ -89,10 +89,35 @@ void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_
     void *sums = (char *)worker->scratch + stream->sums;
     int doubts[FL_STREAM_PAIRS];
     const fl_run run = {.sums = sums, .plane = count, .count = count, .floor = metric->floor};
-    job->kernels->sum_pairs(metric, &x, &y, count, sums, run.plane);
-    for (int i = 0, found = job->kernels->finish(metric, &run, out, doubts); i < found; i++)
-        fl_mend(stream, fl_row(&x, doubts[i]), fl_row(&y, doubts[i]), fl_at(job, out, doubts[i]),
-                worker);
+    job->kernels->sum_pairs(metric, metric->term, &x, &y, count, sums, run.plane);
+    const int found = job->kernels->finish(metric, &run, out, doubts);
+
+    /* Most doubts are equal rows, whose sum of 0 could have been an underflow. */
+    const bool in_bulk = found > 1 + count / 16 && fl_is_power(metric->term) && metric->floor > 0;
+    if (in_bulk)
+        job->kernels->sum_pairs(metric, FL_LARGEST, &x, &y, count, sums, run.plane);
+    for (int k = 0; k < found; k++) {
+        const int i = doubts[k];
+        void *distance = fl_at(job, out, i);
+        if (!in_bulk || fl_get(job, fl_at(job, sums, i)) != 0 || fl_get(job, distance) != 0)
+            fl_mend(stream, fl_row(&x, i), fl_row(&y, i), distance, worker);
+    }
+}
+
+void fl_stream_into(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count,
+                    fl_matrix out, fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    const fl_matrix apart = fl_working_matrix(job, (char *)worker->scratch + stream->results, 0);
+    const bool adjacent = out.column_stride == job->kernels->size || count == 1;
+    for (ptrdiff_t i = 0; i < count; i += stream->chunk) {
+        const ptrdiff_t pairs = fl_min(stream->chunk, count - i);
+        const fl_matrix to = fl_from(out, 0, i);
+        fl_stream_pairs(stream, fl_from(x, i, 0), fl_from(y, i, 0), pairs,
+                        adjacent ? to.data : apart.data, worker);
+        if (!adjacent)
+            job->kernels->load(&apart, 1, pairs, &to);
+    }
 }
 
 /* A loop over the rows of a whole batch, in chunks. */
@@ -140,16 +165,8 @@ double fl_read_cycles(const fl_job *job)
 static void paired_chunk(const fl_stream *stream, const fl_matrix operands[], ptrdiff_t first,
                          ptrdiff_t count, fl_worker *worker)
 {
-    const fl_job *job = stream->job;
-    const fl_matrix out = fl_from(operands[FL_OUT], first, 0);
-    const bool adjacent = out.row_stride == job->kernels->size || count == 1;
-    char *apart = (char *)worker->scratch + stream->results;
-    fl_stream_pairs(stream, fl_from(operands[FL_X], first, 0), fl_from(operands[FL_Y], first, 0),
-                    count, adjacent ? out.data : apart, worker);
-    if (!adjacent) {
-        const fl_matrix results = fl_working_matrix(job, apart, 1);
-        job->kernels->load(&results, count, 1, &out);
-    }
+    fl_stream_into(stream, fl_from(operands[FL_X], first, 0), fl_from(operands[FL_Y], first, 0),
+                   count, fl_transposed_matrix(fl_from(operands[FL_OUT], first, 0)), worker);
 }
 
 fl_status fl_paired(fl_context *context, fl_job *job)

@@ -4,8 +4,6 @@
 
 #include "drivers/distance/job.h"
 
-enum { FL_STREAM_PAIRS = 256 };
-
 /* The layout of a thread's scratch memory. */
 typedef struct {
     const fl_job *job;
@@ -25,6 +23,10 @@ double fl_read_cycles(const fl_job *job);
 /* Writes the distances between `count` rows of x and of y, side by side. */
 void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count, void *out,
                      fl_worker *worker);
+
+/* The same for any count, into the first row of a matrix with any strides. */
+void fl_stream_into(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count,
+                    fl_matrix out, fl_worker *worker);
 
 /* A distance between two ready rows whose sum was in doubt. */
 void fl_mend(const fl_stream *stream, const void *x, const void *y, void *out, fl_worker *worker);

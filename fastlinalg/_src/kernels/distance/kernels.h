@@ -47,8 +47,9 @@ FL_INLINE fl_matrix fl_transposed_matrix(fl_matrix a)
 
 enum {
     FL_STRIP_ROWS = 6,
-    FL_DEPTH = 256,       /* columns that are packed at a time */
-    FL_FOLD_DEPTH = 1024, /* longer sums are compensated */
+    FL_STREAM_PAIRS = 256, /* the most rows that `sum_pairs` and `transform` take */
+    FL_DEPTH = 256,        /* columns that are packed at a time */
+    FL_FOLD_DEPTH = 1024,  /* longer sums are compensated */
 };
 
 /* A few rows of X against the packed rows of Y, over some of the columns. */
@@ -126,8 +127,8 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
     X(void, sum_strip, (const fl_metric *metric, const fl_strip *strip))                           \
     /* Row i of x with row i of y. A sum depends on its two rows alone. */                         \
     X(void, sum_pairs,                                                                             \
-      (const fl_metric *metric, const fl_matrix *x, const fl_matrix *y, ptrdiff_t count,           \
-       void *sums, ptrdiff_t plane))                                                               \
+      (const fl_metric *metric, fl_term term, const fl_matrix *x, const fl_matrix *y,              \
+       ptrdiff_t count, void *sums, ptrdiff_t plane))                                              \
     /* Writes the distances, lists those in doubt and returns their number. */                     \
     X(int, finish, (const fl_metric *metric, const fl_run *run, void *out, int *doubts))           \
     /* The first pair from `start` on that may be within `limit` before its root, or the count. */ \

@@ -3,11 +3,9 @@
 
 static real quick_sum(const fl_metric *metric, fl_term term, const real *x, const real *y)
 {
-    fl_metric with_term = *metric;
-    with_term.term = term;
     real sum;
-    KERNEL(sum_pairs)(&with_term, &(fl_matrix){.data = (char *)x}, &(fl_matrix){.data = (char *)y},
-                      1, &sum, 0);
+    KERNEL(sum_pairs)(metric, term, &(fl_matrix){.data = (char *)x},
+                      &(fl_matrix){.data = (char *)y}, 1, &sum, 0);
     return sum;
 }
 
@@ -189,9 +187,14 @@ static double form_distance(const fl_metric *metric, const real *x, const real *
     }
 
     real *image = diff + width;
-    const fl_metric products = {.term = FL_PRODUCT, .width = width};
-    const fl_matrix form = {.data = (char *)metric->form, .row_stride = width * sizeof(real)};
-    KERNEL(sum_pairs)(&products, &form, &(fl_matrix){.data = (char *)diff}, width, image, 0);
+    const fl_metric products = {.width = width};
+    const fl_matrix form = real_matrix(metric->form, width * sizeof(real), sizeof(real));
+    const fl_matrix repeated = real_matrix(diff, 0, sizeof(real));
+    for (ptrdiff_t i = 0; i < width; i += FL_STREAM_PAIRS) {
+        const fl_matrix rows = fl_from(form, i, 0);
+        KERNEL(sum_pairs)(&products, FL_PRODUCT, &rows, &repeated,
+                          fl_min(FL_STREAM_PAIRS, width - i), image + i, 0);
+    }
     const double value = dot(diff, image, width);
     if (value < 0 && within_rounding(metric, diff, value))
         return 0;

@@ -2,13 +2,14 @@ sources = files(
   'doubt.c',
   'finish.c',
   'gradient.c',
+  'load.c',
   'mend.c',
   'mutual_gradient.c',
   'pair_gradient.c',
   'pairs.c',
-  'rows.c',
   'table.c',
   'tile.c',
+  'transform.c',
 )
 
 distance_kernels = []

@@ -3,41 +3,61 @@
 #include "kernels/distance/slopes.h"
 #include "simd/shuffle.h"
 
-enum { ROWS = FL_STRIP_ROWS };
+/* For each column, each row takes a register for its coordinate and one for its sums. */
+enum { ROWS = FL_STRIP_ROWS, COLUMNS = VEC_REGISTERS / 16 };
 
-FL_INLINE void add_column(fl_term term, const fl_gradient_block *block, ptrdiff_t k, power p)
+FL_INLINE void add_tile(fl_term term, int columns, const fl_gradient_block *block, ptrdiff_t k,
+                        power p)
 {
     const real *factors = block->factors, *scales = block->scales;
     const real *ys = (const real *)block->panels + k * FL_GRADIENT_STRIDE;
     real *y_sums = (real *)block->y_sums + k * FL_GRADIENT_STRIDE;
     const ptrdiff_t rows = block->rows, count = block->count;
-    vec x[ROWS], x_sum[ROWS];
-    FL_UNROLL for (int i = 0; i < ROWS; i++) {
-        x[i] = vec_splat(((const real *)fl_row(&block->x, fl_min(i, rows - 1)))[k]);
-        x_sum[i] = vec_zero();
-    }
+    vec x[ROWS][COLUMNS], x_sum[ROWS][COLUMNS];
+    FL_UNROLL for (int i = 0; i < ROWS; i++)
+        FL_UNROLL for (int c = 0; c < columns; c++) {
+            x[i][c] = vec_splat(((const real *)fl_row(&block->x, fl_min(i, rows - 1)))[k + c]);
+            x_sum[i][c] = vec_zero();
+        }
     for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
-        const vec y = vec_load(ys + j);
-        vec y_sum = vec_zero();
+        vec y[COLUMNS], y_sum[COLUMNS];
+        FL_UNROLL for (int c = 0; c < columns; c++) {
+            y[c] = vec_load(ys + c * FL_GRADIENT_STRIDE + j);
+            y_sum[c] = vec_load(y_sums + c * FL_GRADIENT_STRIDE + j);
+        }
         FL_UNROLL for (int i = 0; i < ROWS; i++) {
             const vec factor = vec_load(factors + i * FL_GRADIENT_STRIDE + j);
             const vec scale = vec_load(scales + i * FL_GRADIENT_STRIDE + j);
-            const vec unit = slope(term, vec_sub(x[i], y), scale, p);
-            x_sum[i] = vec_muladd(unit, factor, x_sum[i]);
-            y_sum = vec_muladd(unit, factor, y_sum);
+            FL_UNROLL for (int c = 0; c < columns; c++) {
+                const vec unit = slope(term, vec_sub(x[i][c], y[c]), scale, p);
+                x_sum[i][c] = vec_muladd(unit, factor, x_sum[i][c]);
+                y_sum[c] = vec_negmuladd(unit, factor, y_sum[c]);
+            }
         }
-        vec_store(y_sums + j, vec_sub(vec_load(y_sums + j), y_sum));
+        FL_UNROLL for (int c = 0; c < columns; c++)
+            vec_store(y_sums + c * FL_GRADIENT_STRIDE + j, y_sum[c]);
     }
     FL_UNROLL for (int i = 0; i < ROWS; i++)
-        if (i < rows)
-            ((real *)fl_row(&block->out, i))[k] += vec_first(vec_sum_across(x_sum[i]));
+        FL_UNROLL for (int c = 0; c < columns; c++)
+            if (i < rows)
+                ((real *)fl_row(&block->out, i))[k + c] += vec_first(vec_sum_across(x_sum[i][c]));
+}
+
+FL_INLINE void add_tiles(fl_term term, const fl_metric *metric, const fl_gradient_block *block)
+{
+    const power p = power_of(metric->slope_power, term);
+    ptrdiff_t k = 0;
+    if (COLUMNS > 1 && fl_term_cycles(term) == 1)
+        for (; k + COLUMNS <= metric->width; k += COLUMNS)
+            add_tile(term, COLUMNS, block, k, p);
+    for (; k < metric->width; k++)
+        add_tile(term, 1, block, k, p);
 }
 
 void KERNEL(add_mutual_gradient)(const fl_metric *metric, const fl_gradient_block *block)
 {
-#define ADD_COLUMNS(term)                                                                          \
+#define ADD_TILES(term)                                                                          \
     if (slope_term(metric) == term)                                                                \
-        for (ptrdiff_t k = 0; k < metric->width; k++)                                              \
-            add_column(term, block, k, power_of(metric->slope_power, term));
-    SLOPE_TERMS(ADD_COLUMNS)
+        add_tiles(term, metric, block);
+    SLOPE_TERMS(ADD_TILES)
 }

@@ -82,22 +82,26 @@ FL_INLINE vec join_lanes(term_kind kind, vec v[VEC_LANES])
     return v[VEC_LANES > 1 ? VEC_LANES - 2 : 0];
 }
 
+/* The same tree, and so the same bits, for a single vector. */
+FL_INLINE real join_across(term_kind kind, vec a)
+{
+    FL_UNROLL for (int round = 0; round < 4; round++)
+        if (1 << round < VEC_LANES)
+            a = join(kind, a, vec_exchange(a, 1 << round));
+    return vec_first(a);
+}
+
 /* The one sum of a term over two rows. */
 FL_INLINE real sum_of(term_kind kind, row_pair pair)
 {
     vec total[FL_MAX_SUMS];
     sum_row(kind, &pair, total);
-    return vec_first(vec_sum_across(total[0]));
+    return join_across(kind, total[0]);
 }
 
 FL_INLINE real dot(const real *x, const real *y, ptrdiff_t width)
 {
     return sum_of((term_kind){FL_PRODUCT, false, true}, (row_pair){.x = x, .y = y, .width = width});
-}
-
-FL_INLINE real total_of(const real *x, ptrdiff_t width)
-{
-    return sum_of((term_kind){FL_PRODUCT, false, true}, (row_pair){.x = x, .width = width, .alone = true});
 }
 
 typedef struct {
@@ -130,9 +134,10 @@ FL_INLINE void scale_row(const real *from, real factor, real *to, ptrdiff_t widt
 /* A power of two that brings a row's largest entry near 1, so that scaling by it is exact. */
 FL_INLINE real tamer_of(real largest)
 {
-    int exponent = 0;
-    if (isfinite(largest))
-        frexp(largest, &exponent);
+    if (largest == 0 || !isfinite(largest))
+        return 1;
+    int exponent;
+    frexp(largest, &exponent);
     const int limit = REAL_EXPONENT_BIAS - 1;
     return (real)ldexp(1, (int)fl_max(-limit, fl_min(-exponent, limit)));
 }

@@ -13,6 +13,13 @@ FL_DISTANCE_KERNELS(DECLARE_KERNEL)
 /* With FL_STRIP_ROWS, this fills three quarters of the registers with sums. */
 enum { TILE_VECS = VEC_REGISTERS / 8 };
 
+#define WORKING_ELEMENT BY_TYPE(FL_FLOAT32, FL_FLOAT64)
+
+FL_INLINE fl_matrix real_matrix(const void *data, ptrdiff_t row_stride, ptrdiff_t column_stride)
+{
+    return (fl_matrix){(char *)data, row_stride, column_stride, WORKING_ELEMENT};
+}
+
 FL_INLINE split_exponent exponent_of(const double parts[3])
 {
     return (split_exponent){(real)parts[0], (real)parts[1], (real)parts[2]};

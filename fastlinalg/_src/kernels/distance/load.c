@@ -1,0 +1,111 @@
+/* Copying matrices of any element and layout into the working type. */
+#include <stdlib.h>
+
+#include "kernels/distance/variant.h"
+
+/* Columns that are converted at a time when they lie apart, so that the cache lines fetched for
+ * one row are still there for the next. */
+enum { STRIDED_COLUMNS = 128 };
+enum { SHORT_LINE = 8 };
+
+#define DEFINE_CONVERT(name, type)                                                                 \
+    FL_INLINE real convert_##name(const char *from)                                                \
+    {                                                                                              \
+        type value;                                                                                \
+        memcpy(&value, from, sizeof value);                                                        \
+        return name == FL_BOOL ? (real)(value != 0) : (real)value;                                 \
+    }
+#define CONVERT(name, type) element == name ? convert_##name(from):
+#define SIZE_OF(name, type) element == name ? (ptrdiff_t)sizeof(type):
+
+FL_ELEMENTS(DEFINE_CONVERT)
+FL_INLINE real convert(fl_element element, const char *from) { return FL_ELEMENTS(CONVERT) 0; }
+FL_INLINE ptrdiff_t size_of(fl_element element) { return FL_ELEMENTS(SIZE_OF) 0; }
+
+/* Copies from adjacent rows to adjacent columns, a square of vectors at a time. */
+static void transpose(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matrix to)
+{
+    for (ptrdiff_t start = 0; start < columns; start += STRIDED_COLUMNS)
+        for (ptrdiff_t top = 0; top < rows; top += VEC_LANES)
+            for (ptrdiff_t left = start; left < fl_min(start + STRIDED_COLUMNS, columns);
+                 left += VEC_LANES) {
+                /* The last squares overlap their neighbours instead of being cut short. */
+                const ptrdiff_t i = fl_min(top, rows - VEC_LANES);
+                const ptrdiff_t k = fl_min(left, columns - VEC_LANES);
+                vec square[VEC_LANES];
+    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+                    square[lane] = vec_load((real *)fl_from(from, i, k + lane).data);
+                vec_transpose(square);
+                FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+                    vec_store((real *)fl_from(to, i + lane, k).data, square[lane]);
+            }
+}
+
+/* With constant steps, the compiler turns this into vector loads and shuffles. */
+FL_INLINE void convert_line(fl_element element, const char *restrict from, ptrdiff_t from_step,
+                            ptrdiff_t count, char *restrict to, ptrdiff_t to_step)
+{
+    for (ptrdiff_t k = 0; k < count; k++)
+        *(real *)(to + k * to_step) = convert(element, from + k * from_step);
+}
+
+FL_INLINE void load_line(fl_element element, fl_matrix from, ptrdiff_t count, fl_matrix to)
+{
+    const ptrdiff_t size = size_of(element), step = from.column_stride;
+    const bool adjacent = to.column_stride == sizeof(real), working = element == WORKING_ELEMENT;
+    if (adjacent && step == size)
+        convert_line(element, from.data, size, count, to.data, sizeof(real));
+    else if (adjacent && working && step == 2 * size)
+        convert_line(element, from.data, 2 * size, count, to.data, sizeof(real));
+    else if (adjacent && working && step == 3 * size)
+        convert_line(element, from.data, 3 * size, count, to.data, sizeof(real));
+    else if (adjacent && working && step == 4 * size)
+        convert_line(element, from.data, 4 * size, count, to.data, sizeof(real));
+    else
+        convert_line(element, from.data, step, count, to.data, to.column_stride);
+}
+
+FL_INLINE void load(fl_element element, fl_matrix from, ptrdiff_t rows, ptrdiff_t columns,
+                    fl_matrix to)
+{
+    if (element == WORKING_ELEMENT && fl_min(rows, columns) >= VEC_LANES &&
+        from.row_stride == sizeof(real) && to.column_stride == sizeof(real) &&
+        ((uintptr_t)from.data | (uintptr_t)from.column_stride) % sizeof(real) == 0) {
+        transpose(from, rows, columns, to);
+        return;
+    }
+    const bool by_rows = rows == 1 || llabs(from.column_stride) <= llabs(from.row_stride);
+    const ptrdiff_t piece = by_rows ? columns : STRIDED_COLUMNS;
+    for (ptrdiff_t k = 0; k < columns; k += piece)
+        for (ptrdiff_t i = 0; i < rows; i++)
+            load_line(element, fl_from(from, i, k), fl_min(piece, columns - k), fl_from(to, i, k));
+}
+
+void KERNEL(load)(const fl_matrix *source, ptrdiff_t rows, ptrdiff_t columns,
+                  const fl_matrix *target)
+{
+    /* Short rows would make short loops: run through them as one if they abut, or else across. */
+    fl_matrix from = *source, to = *target;
+    if (from.row_stride == columns * from.column_stride &&
+        to.row_stride == columns * to.column_stride) {
+        columns *= rows;
+        rows = 1;
+    } else if (columns < SHORT_LINE && columns < rows) {
+        const ptrdiff_t lines = columns;
+        from = fl_transposed_matrix(from);
+        to = fl_transposed_matrix(to);
+        columns = rows;
+        rows = lines;
+    }
+#define LOAD(name, type)                                                                           \
+    case name: load(name, from, rows, columns, to); break;
+    switch (from.element) {
+        FL_ELEMENTS(LOAD)
+    }
+}
+
+void KERNEL(add_reals)(const void *from, ptrdiff_t count, void *to)
+{
+    for (ptrdiff_t k = 0; k < count; k++)
+        ((real *)to)[k] += ((const real *)from)[k];
+}
