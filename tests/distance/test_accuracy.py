@@ -191,6 +191,8 @@ def test_a_million_columns(simd, p, dtype):
     assert_allclose(
         pdist(x, "minkowski", **options), [want, 0, want], **promised("minkowski", dtype)
     )
+    got = pdist(np.tile(x, (5, 1))[:14], "minkowski", **options)[0]
+    assert_allclose(got, want, **promised("minkowski", dtype))
     got = paired_distances(x[0], x[1], "minkowski", **options)
     assert_allclose(got, want, **promised("minkowski", dtype))
 

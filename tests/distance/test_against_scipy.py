@@ -81,7 +81,7 @@ def test_p_zero_counts_the_coordinates_that_differ(simd, dtype):
 
 def test_every_number_of_rows_and_columns(simd):
     for size in range(1, 70):
-        for x in (normal(size, 5), normal(8, size)):
+        for x in (normal(size, 5), normal(8, size), normal(size, 2100), normal(2, size)):
             assert_allclose(ours.pdist(x), theirs.pdist(x), rtol=1e-13)
             assert_allclose(ours.pdist(x, dtype=np.float32), theirs.pdist(x), rtol=1e-5)
 

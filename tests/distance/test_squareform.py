@@ -18,6 +18,14 @@ def test_round_trip(simd, dtype):
         assert_array_equal(squareform(want), condensed, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_every_bit_survives(simd, dtype):
+    # As floats, these are signalling NaNs.
+    infinity = np.array(np.inf, f"f{dtype().itemsize}").view(dtype)
+    condensed = infinity + np.arange(1, 4951, dtype=dtype)
+    assert_array_equal(squareform(condensed), scipy.spatial.distance.squareform(condensed))
+
+
 def test_text():
     square = squareform(["a", "bcd", "e"])
     assert square.tolist() == [["", "a", "bcd"], ["a", "", "e"], ["bcd", "e", ""]]

@@ -11,7 +11,7 @@ static const double STREAK_CYCLES = 1e6, STREAK_GAP = 100e-6;
 static const double MOST_CREDIT = 6e-3;
 /* After a loss, loops of a few times its length run serially, for so long that trying a team again
  * costs little. */
-static const double SERIAL_LENGTHS = 4, PAUSE_LENGTHS = 60, LONGEST_PAUSE = 0.5;
+static const double SERIAL_LENGTHS = 4, PAUSE_LENGTHS = 60, LONGEST_PAUSE = 0.25;
 
 double fl_seconds(void)
 {

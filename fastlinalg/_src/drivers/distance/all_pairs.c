@@ -1,7 +1,13 @@
-/* pdist and cdist: cutting the pairs into blocks for the threads. */
+/* pdist and cdist: choosing a way to the sums, and cutting the pairs into blocks for the threads.
+ */
+#include <math.h>
+
 #include "drivers/distance/blocks.h"
 
-enum { BLOCKS_PER_THREAD = 6 };
+enum { BLOCKS_PER_THREAD = 4, UNPACKED_COLUMNS = 48 };
+
+/* Each adds in its own order, so the choice must not depend on the threads. */
+typedef enum { PACKED_TILES, UNPACKED_TILES, STREAM, WAYS } way;
 
 typedef struct {
     fl_tiling tiling;
@@ -38,34 +44,33 @@ static ptrdiff_t even_piece(ptrdiff_t length, ptrdiff_t most, ptrdiff_t unit)
     return fl_min(length, fl_round_up(fl_ceil_div(length, fl_ceil_div(length, most)), unit));
 }
 
-/* The pairs of one matrix, with so many more rows of X and of Y for each. */
-static double pairs_of(const fl_job *job, double more_x, double more_y)
+/* The pairs that tiles of this shape compute for one matrix, padding included. */
+static double covered_pairs(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns)
 {
+    const double n = (double)fl_round_up(job->n, columns);
     if (job->same_rows)
-        return (double)job->n * ((double)job->n - 1 + 2 * (more_x + more_y)) / 2;
-    return ((double)job->m + more_x) * ((double)job->n + more_y);
+        return (double)job->m * (n - (double)job->m / 2 + (double)(rows + columns) / 2 - 1.5);
+    return (double)fl_round_up(job->m, rows) * n;
 }
 
-/* Tiles compute whole strips and vectors, on both sides of a triangle, and must pack first. */
-static double tile_cycles(const fl_job *job)
+static double cycles_by(const fl_job *job, way how)
 {
-    const ptrdiff_t lanes = job->kernels->lanes, padded = fl_round_up(job->n, lanes);
-    const double spare_x = (double)(fl_round_up(job->m, FL_STRIP_ROWS) - job->m);
-    const double spare_y = (double)(padded - job->n);
-    const double pairs = job->same_rows
-                             ? pairs_of(job, FL_STRIP_ROWS / 2, spare_y + (double)lanes / 2)
-                             : pairs_of(job, spare_x, spare_y);
-    const double vectors = (double)fl_ceil_div(job->metric.width, lanes);
-    return pairs * fl_pair_cycles(job) + (60 + 2 * vectors) * (double)job->m +
-           6 * vectors * (double)padded;
-}
-
-/* A stream loads both rows for every step, and ends each pair with a horizontal sum. */
-static double stream_cycles(const fl_job *job)
-{
-    const double vectors = (double)fl_ceil_div(job->metric.width, job->kernels->lanes);
-    const double step = 1.5 + fl_term_cycles(job->metric.term);
-    return pairs_of(job, 0, 0) * (25 + vectors * step) + 150 * (double)job->m;
+    const ptrdiff_t lanes = job->kernels->lanes, columns = job->kernels->tile_columns / lanes;
+    const double vectors = (double)fl_ceil_div(job->metric.width, lanes), m = (double)job->m;
+    if (how == PACKED_TILES)
+        return covered_pairs(job, FL_STRIP_ROWS, lanes) * fl_pair_cycles(job) +
+               (60 + 2 * vectors) * m + 6 * vectors * (double)fl_round_up(job->n, lanes);
+    if (job->shortcut)
+        return INFINITY;
+    /* The other two end each pair with a horizontal sum, and a stream loads both rows every step.
+     */
+    if (how == STREAM)
+        return covered_pairs(job, 1, 1) *
+                   (25 + vectors * (1.5 + fl_term_cycles(job->metric.term))) +
+               150 * m;
+    if (!fl_has_unpacked_tile(job->metric.term) || job->metric.width == 0)
+        return INFINITY;
+    return covered_pairs(job, FL_STRIP_ROWS / 2, columns) * (14 + 1.15 * vectors) + 60 * m;
 }
 
 fl_status fl_all_pairs(fl_context *context, fl_job *job)
@@ -73,30 +78,36 @@ fl_status fl_all_pairs(fl_context *context, fl_job *job)
     fl_simplify_batch(&job->batch);
     if (job->batch.size == 0 || job->m == 0 || job->n == 0)
         return FL_OK;
-    const double entries = (double)job->batch.size, pairs = pairs_of(job, 0, 0);
-    const bool streamed = !job->shortcut && stream_cycles(job) < tile_cycles(job);
-    const double cycles = 300 + (streamed ? stream_cycles(job) : tile_cycles(job));
-    const int threads = fl_threads_for(context, entries * cycles);
+    way how = PACKED_TILES;
+    double cycles = INFINITY;
+    for (way other = PACKED_TILES; other < WAYS; other++)
+        if (300 + cycles_by(job, other) < cycles)
+            cycles = 300 + cycles_by(job, how = other);
 
-    /* Smaller blocks pack their rows more often, so shrink them only to feed the threads. */
-    const ptrdiff_t tile = streamed ? 1 : job->kernels->tile_columns;
-    const ptrdiff_t strip = streamed ? 1 : FL_STRIP_ROWS, fewest_rows = streamed ? 1 : 4 * strip;
-    ptrdiff_t rows = even_piece(job->m, FL_BLOCK_ROWS, strip);
-    ptrdiff_t columns = even_piece(job->n, fl_block_columns(job), tile);
-    while (threads > 1 &&
-           entries * pairs < (double)(rows * columns * threads * BLOCKS_PER_THREAD)) {
-        if (columns > tile && (2 * columns > rows || rows <= fewest_rows))
-            columns = fl_round_up(fl_ceil_div(columns, 2), tile);
+    const ptrdiff_t tile = job->kernels->tile_columns;
+    const ptrdiff_t row_unit = how == STREAM ? 1 : FL_STRIP_ROWS;
+    const ptrdiff_t column_unit = how == STREAM ? 1 : how == PACKED_TILES ? tile : 4;
+    ptrdiff_t rows = even_piece(job->m, FL_BLOCK_ROWS, row_unit);
+    ptrdiff_t columns = even_piece(
+        job->n, how == UNPACKED_TILES ? UNPACKED_COLUMNS : fl_block_columns(job), column_unit);
+
+    /* Smaller blocks read their rows more often, so shrink them only to feed the threads. */
+    const double entries = (double)job->batch.size, pairs = entries * covered_pairs(job, 1, 1);
+    const ptrdiff_t threads = fl_threads_for(context, entries * cycles);
+    const ptrdiff_t fewest_rows = how == PACKED_TILES ? 4 * row_unit : row_unit;
+    while (threads > 1 && pairs < (double)(rows * columns * threads * BLOCKS_PER_THREAD)) {
+        if (columns > column_unit && (2 * columns > rows || rows <= fewest_rows))
+            columns = fl_round_up(fl_ceil_div(columns, 2), column_unit);
         else if (rows > fewest_rows)
-            rows = fl_round_up(fl_ceil_div(rows, 2), strip);
+            rows = fl_round_up(fl_ceil_div(rows, 2), row_unit);
         else
             break;
     }
 
     size_t scratch_bytes = 0;
-    grid plan = {.tiling = fl_plan_tiling(job, rows, columns, &scratch_bytes),
-                 .across = fl_ceil_div(job->n, columns),
-                 .streamed = streamed};
+    grid plan = {fl_plan_tiling(job, rows, columns, &scratch_bytes), fl_ceil_div(job->n, columns),
+                 0, how == STREAM};
+    plan.tiling.unpacked = how == UNPACKED_TILES;
     plan.blocks = plan.across * fl_ceil_div(job->m, rows);
     return fl_parallel_for(context, &(fl_loop){blocks_task, &plan, job->batch.size * plan.blocks,
                                                cycles / (double)plan.blocks, scratch_bytes});

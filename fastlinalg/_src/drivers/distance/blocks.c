@@ -24,7 +24,11 @@ fl_tiling fl_plan_tiling(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns,
     const fl_metric *metric = tile_metric(job);
     const ptrdiff_t size = job->kernels->size, padded = fl_round_up(columns, job->kernels->lanes);
     fl_tiling tiling = {.job = job, .metric = metric, .rows = rows, .columns = columns};
-    tiling.stride = padded + job->kernels->lanes; /* keeps a strip's rows in different cache sets */
+    tiling.stride =
+        padded +
+        fl_max(
+            job->kernels->lanes,
+            4); /* room for a last tile to overrun, which also keeps rows in different cache sets */
 
     ptrdiff_t sums_bytes = fl_term_sums(metric->term) * FL_STRIP_ROWS * tiling.stride * size;
     if (metric->width > FL_DEPTH) {
@@ -76,14 +80,19 @@ void fl_sum_block(const fl_tiling *tiling, const fl_block *block, fl_sink *sink,
                                  ? fl_min(block->i + block->rows, block->j + block->columns - 1)
                                  : block->i + block->rows;
     char *scratch = worker->scratch;
-    fl_strip strip = {.centre = job->shortcut ? job->shortcut->centre : NULL,
+    fl_strip strip = {.y = y,
+                      .centre = job->shortcut ? job->shortcut->centre : NULL,
                       .panels = scratch + tiling->panels,
                       .count = block->columns,
                       .stride = tiling->stride};
     do {
-        strip.depth = fl_min(FL_DEPTH, width - strip.start);
-        job->kernels->pack(&y, strip.count, strip.start, strip.depth, strip.centre,
-                           scratch + tiling->panels);
+        strip.depth = fl_min(tiling->unpacked ? FL_FOLD_DEPTH : FL_DEPTH, width - strip.start);
+        const ptrdiff_t end = strip.start + strip.depth;
+        const bool fold = width > FL_FOLD_DEPTH && tiling->metric->term != FL_LARGEST &&
+                          (end == width || end % FL_FOLD_DEPTH == 0);
+        if (!tiling->unpacked)
+            job->kernels->pack(&strip.y, strip.count, strip.start, strip.depth, strip.centre,
+                               scratch + tiling->panels);
         for (ptrdiff_t i = block->i, offset = 0; i < bottom;
              i += FL_STRIP_ROWS, offset += tiling->strip_bytes) {
             if (strip.count * width > POLL_TERMS && fl_cancelled(worker))
@@ -93,11 +102,14 @@ void fl_sum_block(const fl_tiling *tiling, const fl_block *block, fl_sink *sink,
             strip.first = block->triangle ? fl_max(0, i + 1 - block->j) : 0;
             strip.sums = scratch + tiling->sums + offset;
             strip.totals = width > FL_FOLD_DEPTH ? scratch + tiling->totals + offset : NULL;
-            job->kernels->sum_strip(tiling->metric, &strip);
-            if (strip.start + strip.depth == width)
+            (tiling->unpacked ? job->kernels->sum_unpacked_strip
+                              : job->kernels->sum_strip)(tiling->metric, &strip);
+            if (fold)
+                job->kernels->fold_strip(tiling->metric, &strip);
+            if (end == width)
                 drain_strip(tiling, block, &strip, i, sink, argument);
         }
-        strip.start += FL_DEPTH;
+        strip.start = end;
     } while (strip.start < width);
 }
 

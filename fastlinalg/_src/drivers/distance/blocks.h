@@ -10,6 +10,7 @@ enum { FL_BLOCK_ROWS = 384, FL_BLOCK_COLUMNS = 512 };
 typedef struct {
     const fl_job *job;
     const fl_metric *metric; /* the shortcut's, if there is one */
+    bool unpacked;           /* the tiles read Y where it lies */
     ptrdiff_t rows, columns;
     ptrdiff_t stride, strip_bytes; /* of the sums; strips share theirs if strip_bytes is 0 */
     size_t panels, sums, totals, x_sizes, y_sizes;

@@ -114,7 +114,7 @@ static void offer_run(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *run)
     const fl_tiling *tiling = &state->plan->tiling;
     const shortlist *list = &state->lists[i - state->first_row];
     /* So many of the first rows pass that measuring them together is quicker. */
-    const ptrdiff_t unfiltered = fl_round_up(UNFILTERED_PER_NEIGHBOUR * state->plan->k, 16);
+    const ptrdiff_t unfiltered = fl_round_up(UNFILTERED_PER_NEIGHBOUR * state->plan->k, 32);
     for (ptrdiff_t next = 0, count; list->limit != -INFINITY; next += count) {
         count = fl_min(fl_min(unfiltered - list->seen, run->count - next), tiling->stream.chunk);
         if (count <= 0) {

@@ -24,15 +24,43 @@ static fl_status for_bands(fl_context *context, const fl_forms *forms, fl_task *
                            &(fl_loop){task, argument, fl_ceil_div(forms->n, SIDE), cycles, 0});
 }
 
-FL_INLINE void fill_band(ptrdiff_t size, fl_forms forms, ptrdiff_t top, ptrdiff_t bottom)
+typedef struct {
+    fl_forms forms;
+    const fl_distance_kernels *kernels; /* for reals as large as the items, or NULL */
+} expansion;
+
+/* The columns [left, left + SIDE) of a band, which lie below the diagonal. The condensed array has
+ * them as rows, at uneven strides, so they are lined up and then transposed. */
+FL_INLINE void fill_square(ptrdiff_t size, const expansion *job, ptrdiff_t top, ptrdiff_t left)
 {
+    const fl_forms forms = job->forms;
+    double lines[SIDE * SIDE];
+    for (ptrdiff_t j = 0; j < SIDE; j++) {
+        memcpy((char *)lines + j * SIDE * size,
+               forms.condensed + fl_condensed(forms.n, left + j, top) * size,
+               (size_t)(SIDE * size));
+        for (ptrdiff_t byte = 0; byte <= SIDE * size; byte += FL_CACHE_LINE)
+            FL_PREFETCH_FAR(forms.condensed + fl_condensed(forms.n, left + SIDE + j, top) * size +
+                            byte);
+    }
+    const fl_element element = size == sizeof(float) ? FL_FLOAT32 : FL_FLOAT64;
+    const fl_matrix from = {(char *)lines, size, SIDE * size, element};
+    const fl_matrix to = {forms.square + (top * forms.n + left) * size, forms.n * size, size,
+                          element};
+    job->kernels->load(&from, SIDE, SIDE, &to);
+}
+
+FL_INLINE void fill_band(ptrdiff_t size, const expansion *job, ptrdiff_t top, ptrdiff_t bottom)
+{
+    const fl_forms forms = job->forms;
     const ptrdiff_t n = forms.n;
-    for (ptrdiff_t left = 0; left < bottom; left += SIDE)
+    ptrdiff_t left = 0;
+    if (job->kernels && size <= (ptrdiff_t)sizeof(double) && bottom == top + SIDE)
+        for (; left < top; left += SIDE)
+            fill_square(size, job, top, left);
+    for (; left < bottom; left += SIDE)
         for (ptrdiff_t i = top; i < bottom; i++) {
-            const ptrdiff_t right = fl_min(left + SIDE, i), next = left + SIDE + i - top;
-            /* Each row of this square fetches one column of the next. */
-            for (ptrdiff_t byte = 0; next < top && byte <= SIDE * size; byte += FL_CACHE_LINE)
-                FL_PREFETCH(forms.condensed + fl_condensed(n, next, top) * size + byte);
+            const ptrdiff_t right = fl_min(left + SIDE, i);
             for (ptrdiff_t j = left, from = fl_condensed(n, j, i); j < right; from += n - ++j - 1)
                 memcpy(forms.square + (i * n + j) * size, forms.condensed + from * size,
                        (size_t)size);
@@ -47,15 +75,19 @@ FL_INLINE void fill_band(ptrdiff_t size, fl_forms forms, ptrdiff_t top, ptrdiff_
 
 static void to_square_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
-    const fl_forms *forms = argument;
+    const expansion *job = argument;
     (void)worker;
     for (ptrdiff_t top = begin * SIDE; top < end * SIDE; top += SIDE)
-        WITH_ITEM_SIZE(forms->item_size, fill_band, *forms, top, fl_min(top + SIDE, forms->n));
+        WITH_ITEM_SIZE(job->forms.item_size, fill_band, job, top, fl_min(top + SIDE, job->forms.n));
 }
 
 fl_status fl_to_square(fl_context *context, const fl_forms *forms)
 {
-    return for_bands(context, forms, to_square_task, forms);
+    const bool single = forms->item_size == sizeof(float);
+    expansion job = {*forms, NULL};
+    if (single || forms->item_size == sizeof(double))
+        job.kernels = fl_distance_kernels_for(context->isa, single);
+    return for_bands(context, forms, to_square_task, &job);
 }
 
 static void to_condensed_task(const void *argument, ptrdiff_t begin, ptrdiff_t end,

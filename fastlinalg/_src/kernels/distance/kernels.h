@@ -52,9 +52,9 @@ enum {
     FL_FOLD_DEPTH = 1024,  /* longer sums are compensated */
 };
 
-/* A few rows of X against the packed rows of Y, over some of the columns. */
+/* A few rows of X against rows of Y, packed or not, over some of the columns. */
 typedef struct {
-    fl_matrix x;
+    fl_matrix x, y;
     int rows;
     ptrdiff_t start, depth; /* the columns */
     const void *centre;     /* subtracted from X, or NULL */
@@ -123,8 +123,11 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
     X(void, pack,                                                                                  \
       (const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_t depth, const void *centre,  \
        void *panels))                                                                              \
-    /* Call for each block of columns in turn. */                                                  \
+    /* Call one of these two for each block of columns in turn. */                                 \
     X(void, sum_strip, (const fl_metric *metric, const fl_strip *strip))                           \
+    X(void, sum_unpacked_strip, (const fl_metric *metric, const fl_strip *strip))                  \
+    /* Compensates the sums so far; call every FL_FOLD_DEPTH columns and at the end. */            \
+    X(void, fold_strip, (const fl_metric *metric, const fl_strip *strip))                          \
     /* Row i of x with row i of y. A sum depends on its two rows alone. */                         \
     X(void, sum_pairs,                                                                             \
       (const fl_metric *metric, fl_term term, const fl_matrix *x, const fl_matrix *y,              \

@@ -10,6 +10,7 @@ sources = files(
   'table.c',
   'tile.c',
   'transform.c',
+  'unpacked_tile.c',
 )
 
 distance_kernels = []

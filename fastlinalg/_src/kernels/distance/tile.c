@@ -122,8 +122,10 @@ FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
 FL_TERMS(DEFINE_TILES)
 static void (*const TILES[])(const fl_strip *, const tile *) = {FL_TERMS(LIST_TILES)};
 
-static void fold_strip(const fl_metric *metric, const fl_strip *strip, bool first, bool last)
+void KERNEL(fold_strip)(const fl_metric *metric, const fl_strip *strip)
 {
+    const ptrdiff_t end = strip->start + strip->depth;
+    const bool first = end == FL_FOLD_DEPTH, last = end == metric->width;
     for (int s = 0; s < fl_term_sums(metric->term); s++)
         for (int i = 0; i < strip->rows; i++) {
             real *sums = (real *)strip->sums + (s * ROWS + i) * strip->stride;
@@ -142,7 +144,7 @@ void KERNEL(sum_strip)(const fl_metric *metric, const fl_strip *strip)
 {
     /* The copy gives X constant offsets, and frees it from its stride's cache conflicts. */
     real x[ROWS * FL_DEPTH];
-    const ptrdiff_t start = strip->start, depth = strip->depth, end = start + depth;
+    const ptrdiff_t start = strip->start, depth = strip->depth;
     for (int i = 0; i < ROWS; i++) {
         const real *row = fl_row(&strip->x, fl_min(i, strip->rows - 1));
         for (ptrdiff_t k = 0; k < depth; k += VEC_LANES)
@@ -161,9 +163,4 @@ void KERNEL(sum_strip)(const fl_metric *metric, const fl_strip *strip)
         .p = power_of(metric->term_power, metric->term),
     };
     TILES[metric->term](strip, &whole);
-
-    const bool last = end == metric->width;
-    if (metric->width > FL_FOLD_DEPTH && metric->term != FL_LARGEST &&
-        (last || end % FL_FOLD_DEPTH == 0))
-        fold_strip(metric, strip, end == FL_FOLD_DEPTH, last);
 }
