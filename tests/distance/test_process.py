@@ -60,7 +60,8 @@ def test_a_forked_child_finishes():
     "call",
     [
         "pdist(x, 'minkowski', p=2.7)",
-        "pdist(x.reshape(40, -1), 'minkowski', p=2.7, w=np.ones(x.size // 40))",
+        "pdist(np.broadcast_to(x.reshape(40, -1), (99, 40, 150_000)), 'minkowski', p=2.7)",
+        "pdist(np.broadcast_to(x.reshape(6, -1), (9999, 6, 10**6)))",
         "pdist(x * 1e300, 'minkowski', p=0.7, w=np.full(1000, 1e200))",
         "paired_distances(x[:, None], x, 'jensenshannon')",
         "nearest(x.reshape(-1, 10))",

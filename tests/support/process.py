@@ -36,7 +36,7 @@ def interrupt_delay(setup, call):
         except KeyboardInterrupt:
             print(time.clock_gettime(clock) - sent[0])
     """
-    return float(run_python(code))
+    return float(run_python(code, OMP_NUM_THREADS="2"))
 
 
 def peak_megabytes(setup, call):
