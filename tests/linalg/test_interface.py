@@ -265,3 +265,13 @@ def test_ctrl_c():
             print("interrupted")
     """
     assert run_python(code, timeout=60) == "interrupted"
+
+
+@pytest.mark.usefixtures("regime")
+def test_rows_or_columns_that_share_memory(dtype):
+    b = random((9, 3), dtype)
+    line = (1 + np.arange(9) / 9).astype(dtype)
+    for a in np.broadcast_to(line, (9, 9)), np.broadcast_to(line[:, None], (9, 9)):
+        for rhs in b, b[:, :1], np.broadcast_to(b[0], (9, 3)), np.broadcast_to(b[:, :1], (9, 3)):
+            assert_solves(np.triu(a), linalg.solve_triangular(a, rhs), rhs)
+        assert_product(a, *linalg.lu(a))

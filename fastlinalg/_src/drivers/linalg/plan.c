@@ -1,5 +1,7 @@
 #include "drivers/linalg/plan.h"
 
+#include <stdlib.h>
+
 #include "runtime/scratch.h"
 
 FL_DECLARE_VARIANTS(fl_engine, fl_lanes_real_f32);
@@ -56,7 +58,7 @@ static ptrdiff_t element_bytes(const fl_plan *plan)
 
 static bool lies_by_rows(const fl_stack *a)
 {
-    return a->rows == 1 || (a->cols > 1 && a->row_stride != a->item_size);
+    return a->rows == 1 || (a->cols > 1 && llabs(a->col_stride) <= llabs(a->row_stride));
 }
 
 static fl_block dense(const fl_plan *plan, ptrdiff_t rows, ptrdiff_t cols, bool by_rows)

@@ -2,10 +2,12 @@
 #ifndef FL_LINALG_BLOCKED_COPY_H
 #define FL_LINALG_BLOCKED_COPY_H
 
+#include <stdlib.h>
+
 #include "kernels/linalg/number.h"
 
-/* Rows that a transposition handles together, so that it uses whole cache lines on both sides. */
-enum { BAND = 16, STRIDED_RUN = 8 };
+/* Rows that a transposition handles together, so that it reads runs of several cache lines. */
+enum { BAND = 64, STRIDED_RUN = 8 };
 
 FL_INLINE bool has_adjacent_columns(const fl_block *a)
 {
@@ -61,9 +63,8 @@ FL_NOINLINE void transpose(const fl_block *source, const fl_block *target)
 FL_NOINLINE void copy_elements(const fl_block *source, const fl_block *target)
 {
     const fl_block from = *source, to = *target;
-    for (ptrdiff_t band = 0; band < to.rows; band += BAND)
-        for (ptrdiff_t j = 0; j < to.cols; j += STRIDED_RUN)
-            for (ptrdiff_t i = band; i < fl_min(band + BAND, to.rows); i++)
+    const ptrdiff_t height = llabs(from.col_step) <= llabs(from.row_step) ? 1 : BAND;
+for (ptrdiff_t band = 0; band < to.rows; band += height) for (ptrdiff_t j = 0; j < to.cols; j += STRIDED_RUN) for (ptrdiff_t i = band; i < fl_min(band + height, to.rows); i++)
                 FL_UNROLL for (int k = 0; k < STRIDED_RUN; k++)
                     if (j + k < to.cols)
                         memcpy(element(&to, i, j + k), element(&from, i, j + k), ELEMENT_BYTES);
