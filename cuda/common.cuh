@@ -44,6 +44,11 @@ template <class To, class From> INLINE To bits_as(From value)
     return result;
 }
 
+// Adjacent values, which move at once.
+template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Adjacent {
+    T of[N];
+};
+
 INLINE int lane_index() { return threadIdx.x % WARP; }
 INLINE int warp_index() { return threadIdx.x / WARP; }
 INLINE int64 thread_in_grid() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }

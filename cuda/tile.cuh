@@ -2,11 +2,6 @@
 #pragma once
 #include "common.cuh"
 
-// Adjacent values in shared memory, which load at once.
-template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Adjacent {
-    T of[N];
-};
-
 // ROWS x DEPTH values, stored by column. The padding spreads a row over the banks.
 template <class T, int ROWS, int DEPTH> struct alignas(16) Slab {
     T columns[DEPTH][ROWS + 16 / sizeof(T)];

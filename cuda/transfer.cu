@@ -136,14 +136,32 @@ template <class Word, class Update> INLINE void update_word(Word *place, Update 
 
 template <class T> INLINE void add_to(T *place, T value) { atomicAdd(place, value); }
 
-// The hardware's sum flushes subnormals, which cannot matter beside a value this large.
+// The hardware's sum of floats flushes subnormals, which cannot matter beside a value this large.
+INLINE bool is_safe_to_flush(float value) { return !(fabsf(value) < 0x1p-100f); }
+
 INLINE void add_to(float *place, float value)
 {
-    if (!(fabsf(value) < 0x1p-100f))
+    const uint32 bits = bits_as<uint32>(value), negative_zero = 1u << 31;
+    if (is_safe_to_flush(value))
         atomicAdd(place, value);
-    else
+    else if (bits == 0) // common, and changes only this
+        atomicCAS((uint32 *)place, negative_zero, 0u);
+    else if (bits != negative_zero)
         update_word((uint32 *)place,
-                    [=](uint32 bits) { return bits_as<uint32>(bits_as<float>(bits) + value); });
+                    [=](uint32 old) { return bits_as<uint32>(bits_as<float>(old) + value); });
+}
+
+INLINE void add_to(float4 *place, float4 value)
+{
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+    if (is_safe_to_flush(value.x) && is_safe_to_flush(value.y) && is_safe_to_flush(value.z) &&
+        is_safe_to_flush(value.w)) {
+        atomicAdd(place, value);
+        return;
+    }
+#endif
+    add_to(&place->x, value.x), add_to(&place->y, value.y);
+    add_to(&place->z, value.z), add_to(&place->w, value.w);
 }
 
 INLINE void add_to(Half *place, Half value)
@@ -179,6 +197,10 @@ INLINE void add_to(Flag *place, Flag value)
 template <class T> INLINE T scaled(T value, double) { return value; }
 INLINE float scaled(float value, double alpha) { return value * float(alpha); }
 INLINE double scaled(double value, double alpha) { return value * alpha; }
+INLINE float4 scaled(float4 v, double alpha)
+{
+    return {scaled(v.x, alpha), scaled(v.y, alpha), scaled(v.z, alpha), scaled(v.w, alpha)};
+}
 
 template <class T, int SLOTS> INLINE void add(const TransferJob<SLOTS> &job)
 {

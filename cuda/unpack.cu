@@ -40,14 +40,15 @@ template <class Pivot> INLINE void trace_swaps(const PermutationJob &job)
 {
     const int64 number = thread_in_grid();
     int64 entry = number;
-    int64 row = job.rows.next_digit(entry);
+    Pivot row = job.rows.next_digit(entry);
     if (entry >= job.batch.size)
         return;
-    const char *pivots = job.pivots + job.batch[entry].of[0];
+    const Pivot count = job.count, step = job.is_inverse ? 1 : -1;
+    Pivot k = job.is_inverse ? 0 : count - 1;
+    const char *pivot = job.pivots + job.batch[entry].of[0] + k * job.pivot_stride;
 #pragma unroll 8
-    for (int64 step = 0; step < job.count; step++) {
-        const int64 k = job.is_inverse ? step : job.count - 1 - step;
-        const int64 other = at<Pivot>(pivots, k * job.pivot_stride) - job.base;
+    for (Pivot done = 0; done < count; done++, k += step, pivot += step * job.pivot_stride) {
+        const Pivot other = at<Pivot>(pivot) - Pivot(job.base);
         row = row == k ? other : row == other ? k : row;
     }
     if (job.is_out_wide)
@@ -59,7 +60,7 @@ template <class Pivot> INLINE void trace_swaps(const PermutationJob &job)
 struct TriangleJob {
     char *to;
     const char *from;
-    int64 last_kept;
+    int64 last_kept, zeroes_rest;
     Walk<3> walk; // to, from, and the number of an element's diagonal
 };
 
@@ -67,8 +68,10 @@ template <class Item> INLINE void triangle(const TriangleJob &job)
 {
     if (const int64 i = thread_in_grid(); i < job.walk.size) {
         const auto offsets = job.walk[i];
-        at<Item>(job.to, offsets.of[0]) =
-            offsets.of[2] <= job.last_kept ? at<Item>(job.from, offsets.of[1]) : Item{};
+        const bool is_kept = offsets.of[2] <= job.last_kept;
+        const Item item = is_kept ? at<Item>(job.from, offsets.of[1]) : Item{};
+        if (is_kept || job.zeroes_rest)
+            at<Item>(job.to, offsets.of[0]) = item;
     }
 }
 
@@ -77,28 +80,40 @@ struct UnpackJob {
     Matrix lu;
     const int32 *ones; // the column of the 1 in each row of P
     int64 permutes_lower, columns;
-    Divisor width, rows; // the width is that of the widest result
+    Divisor packs, rows; // packs in a row of the widest result
     Walk<1> batch;
 };
 
-// One pass writes P, L and U.
-template <class T> INLINE void unpack(const UnpackJob &job)
+// One pass writes P, L and U. A thread takes PACK adjacent columns, and PACK divides every width.
+template <class T, int PACK> INLINE void unpack(const UnpackJob &job)
 {
     int64 entry = thread_in_grid();
-    const int64 j = job.width.next_digit(entry), row = entry, i = job.rows.next_digit(entry);
+    const int first = PACK * job.packs.next_digit(entry);
+    const int64 row = entry;
+    const int i = job.rows.next_digit(entry);
     if (entry >= job.batch.size)
         return;
-    const int64 m = job.rows.length, n = job.columns, k = min(m, n);
+    const int m = job.rows.length, n = job.columns, k = min(m, n), one = job.ones[row];
     const Matrix lu = job.lu + job.batch[entry].of[0];
-    const int32 one = job.ones[row];
-    const T item = j < n ? lu.item<T>(i, j) : 0;
-    if (j < k) {
-        const int64 source = job.permutes_lower ? one : i;
-        const T below = job.permutes_lower ? lu.item<T>(source, j) : item;
-        ((T *)job.lower)[row * k + j] = j < source ? below : j == source;
-    }
-    if (i < k && j < n)
-        ((T *)job.upper)[(entry * k + i) * n + j] = j >= i ? item : 0;
-    if (job.p && j < m)
-        ((T *)job.p)[row * m + j] = j == one;
+    const auto read = [&](int source) {
+        Adjacent<T, PACK> items;
+    UNROLL for (int e = 0; e < PACK; e++)
+            items.of[e] = first < n ? lu.item<T>(source, first + e) : 0;
+        return items;
+    };
+    const auto write = [&](char *to, int64 start, auto value_of) {
+        Adjacent<T, PACK> items;
+        UNROLL for (int e = 0; e < PACK; e++)
+            items.of[e] = value_of(e, first + e);
+        at<Adjacent<T, PACK>>(to, (start + first) * sizeof(T)) = items;
+    };
+
+    const int source = job.permutes_lower ? one : i;
+    const auto own = read(i), lower = job.permutes_lower ? read(source) : own;
+    if (first < k)
+        write(job.lower, row * k, [&](int e, int j) { return j < source ? lower.of[e] : j == source; });
+    if (i < k && first < n)
+        write(job.upper, (entry * k + i) * n, [&](int e, int j) { return j >= i ? own.of[e] : 0; });
+    if (job.p && first < m)
+        write(job.p, row * m, [&](int, int j) { return j == one; });
 }

@@ -60,7 +60,7 @@ class DeviceArray(GPUArray):  # type: ignore[misc]
     def _block(self) -> Any:
         return splay(self.size)[1]
 
-    @property
+    @functools.cached_property
     def flags(self) -> Flags:
         """Contiguity, alignment and whether the array may be written."""
         shape, strides, itemsize = self.shape, self.strides, self.itemsize
@@ -71,8 +71,14 @@ class DeviceArray(GPUArray):  # type: ignore[misc]
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        data = self.ptr if self.size else 0, not self._is_writeable
-        return {**super().__cuda_array_interface__, "data": data}
+        return {
+            "shape": self.shape,
+            "strides": self.strides,
+            "typestr": self.dtype.str,
+            "data": (self.ptr if self.size else 0, not self._is_writeable),
+            "stream": None,  # every call finishes its work
+            "version": 3,
+        }
 
     def __array__(self, *args: object, **kwargs: object) -> Array:
         raise TypeError("the array is on the GPU; copy it with fastlinalg.cuda.to_host")
@@ -256,6 +262,13 @@ def upload(host: Array) -> DeviceArray:
     return a
 
 
+def read_words(a: DeviceArray, count: int) -> list[int]:
+    """Wait for the entered device, and return the first 64-bit words of an array as unsigned."""
+    words = np.empty(count, np.uint64)
+    driver.memcpy_dtoh(words, a.ptr)
+    return words.tolist()
+
+
 def is_aligned(a: DeviceArray, size: int) -> bool:
     """Return whether every element lies at a multiple of `size`."""
     if math.gcd(a.ptr, *a.strides) % size == 0 or not a.size:
@@ -319,20 +332,15 @@ def copy_into(to: DeviceArray, source: DeviceArray, factor: Array | None = None)
     )
 
 
-def _extent(a: DeviceArray) -> tuple[int, int]:
-    reaches = [stride * (length - 1) for length, stride in zip(a.shape, a.strides, strict=True)]
-    low = a.ptr + sum([reach for reach in reaches if reach < 0])
-    return low, low + sum(map(abs, reaches)) + a.itemsize
-
-
 def may_share_memory(a: object, b: object) -> bool:
     """Return whether the bounds of two device arrays overlap. Empty ones do if they are equal."""
     if not (isinstance(a, DeviceArray) and isinstance(b, DeviceArray)):
         return False
     if not (a.size and b.size):
         return a.ptr == b.ptr
-    (a_low, a_high), (b_low, b_high) = _extent(a), _extent(b)
-    return a_low < b_high and b_low < a_high
+    a_low, a_high = _layout.extent(a.shape, a.strides, a.itemsize)
+    b_low, b_high = _layout.extent(b.shape, b.strides, b.itemsize)
+    return a_low - b_high < b.ptr - a.ptr < a_high - b_low
 
 
 def real_choice(a: DeviceArray) -> tuple[str]:

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import struct
 import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -13,8 +12,8 @@ from fastlinalg._cuda._driver import driver
 from fastlinalg._cuda._memory import Block, Pool
 
 _MOST_BLOCKS = 2**31 - 1
-_INTEGER, _REAL = struct.Struct("q").pack, struct.Struct("d").pack
 
+# Of a job: an int for an int64 or a pointer, a float for a double, or the bytes of a struct.
 Field = int | float | bytes
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -43,6 +42,7 @@ class Device:
         self._total_bytes: int = gpu.total_memory()
         # Enough to hide the latency of memory on every multiprocessor.
         self.busy_threads: int = 2048 * gpu.multiprocessor_count
+        self.adds_vectors: bool = gpu.compute_capability() >= (9, 0)  # four floats atomically
         self._pool = Pool(context, self._total_bytes)
         _by_handle[context.handle] = self
         # Never destroyed: at exit, PyCUDA would warn of all that another thread had created.
@@ -74,16 +74,21 @@ class Device:
                 block = self._pool.allocate(size)
         return block
 
-    def function(self, kernel: Kernel, choices: tuple[Choice, ...], job_bytes: int) -> Any:
+    def function(self, kernel: Kernel, choices: tuple[Choice, ...], job: tuple[Field, ...]) -> Any:
         """Return an instance of a kernel, compiling it on first use."""
         key = kernel.name, choices
         if key not in self._functions:
             with _creating:
                 if key not in self._functions:
-                    self._functions[key] = _compiler.load(kernel, choices).prepare(
-                        [f"{job_bytes}s"]
-                    )
+                    function = _compiler.load(kernel, choices)
+                    self._functions[key] = function.prepare([_format_of(field) for field in job])
         return self._functions[key]
+
+
+def _format_of(field: Field) -> str:
+    return (
+        f"{len(field)}s" if isinstance(field, bytes) else "d" if isinstance(field, float) else "q"
+    )
 
 
 def _primary(gpu: int) -> Device:
@@ -157,13 +162,5 @@ def launch(
     if blocks > _MOST_BLOCKS:
         raise NotImplementedError(f"{threads:,} threads are too many for one GPU kernel")
     if blocks:
-        packed = b"".join(
-            [
-                x if isinstance(x, bytes) else _REAL(x) if isinstance(x, float) else _INTEGER(x)
-                for x in job
-            ]
-        )
-        function = _thread.entered[-1].function(kernel, choices, len(packed))
-        function.prepared_call(
-            (blocks, 1), (kernel.threads, 1, 1), packed, shared_size=shared_bytes
-        )
+        function = _thread.entered[-1].function(kernel, choices, job)
+        function.prepared_call((blocks, 1), (kernel.threads, 1, 1), *job, shared_size=shared_bytes)

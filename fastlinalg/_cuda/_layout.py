@@ -30,14 +30,21 @@ def dense_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(reversed(strides))
 
 
+@cached
 def is_dense(shape: Shape, strides: Shape, itemsize: int) -> bool:
     """Return whether these are in effect the strides of C order."""
-    wanted = dense_strides(shape, itemsize)
-    if strides == wanted or 0 in shape:
-        return True
-    return all(n == 1 or a == b for n, a, b in zip(shape, strides, wanted, strict=True))
+    axes = zip(shape, strides, dense_strides(shape, itemsize), strict=True)
+    return 0 in shape or all(length == 1 or given == wanted for length, given, wanted in axes)
 
 
+@cached
+def extent(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
+    """Return the offsets of the lowest byte of an array that is not empty, and past its highest."""
+    reaches = [stride * (length - 1) for length, stride in zip(shape, strides, strict=True)]
+    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
+
+
+@cached
 def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
     """Return the strides of an array that is broadcast to `target`."""
     if shape == target:

@@ -74,13 +74,12 @@ class Pool:
                 self._room -= size
                 self._kept.setdefault(size, []).append(pointer)
                 return
-        allocation = self._allocations.pop(pointer)
         try:
             self._context.push()
-        except driver.Error:  # its owner has destroyed the context, and the memory with it
+        except driver.Error:  # the context was destroyed, or this process is a fork
             return
         try:
-            allocation.free()
+            self._allocations.pop(pointer).free()
         finally:
             self._context.pop()
 

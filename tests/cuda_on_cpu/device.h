@@ -12,6 +12,8 @@
 #include "hooks.h"
 
 #define __CUDACC__ 1
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
 #define __CUDA_ARCH__ 900
 #define __device__
 #define __host__
@@ -76,6 +78,7 @@ template <class T, class Update> static __forceinline__ T atomic(T *place, Updat
 }
 
 static inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
+static inline float flushed_sum(float a, float b) { return flushed(flushed(a) + flushed(b)); }
 
 template <class T> constexpr unsigned long aligned(unsigned long offset)
 {
@@ -148,11 +151,18 @@ template <class T> static __forceinline__ T atomicAdd(T *place, decltype(+T()) v
     return stand_in::atomic(place, [=](T old) { return T(old + value); });
 }
 
-// The hardware flushes subnormals in this one.
+// The hardware flushes subnormals in these two.
 static __forceinline__ float atomicAdd(float *place, float value)
 {
-    using stand_in::flushed;
-    return stand_in::atomic(place, [=](float x) { return flushed(flushed(x) + flushed(value)); });
+    return stand_in::atomic(place, [=](float old) { return stand_in::flushed_sum(old, value); });
+}
+
+static __forceinline__ float4 atomicAdd(float4 *place, float4 v)
+{
+    const auto sum = stand_in::flushed_sum;
+    return stand_in::atomic(place, [=](float4 a) {
+        return float4{sum(a.x, v.x), sum(a.y, v.y), sum(a.z, v.z), sum(a.w, v.w)};
+    });
 }
 
 template <class T> static __forceinline__ T atomicMin(T *place, T value)

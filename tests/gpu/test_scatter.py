@@ -72,12 +72,31 @@ def test_one_of_the_stores_to_a_place_wins():
     assert_same(got.real, got.imag)
 
 
-def test_subnormals_are_not_flushed():
-    tiny = np.finfo(np.float32).smallest_subnormal
-    a = np.float32([0, 3 * tiny, 2**-126, 2**-100, 5 * tiny])
-    indices, source = [0, 0, 1, 2, 3, 4], np.float32([tiny, tiny, 0, -tiny, -(2**-100), 1])
-    want = updated(a, indices, source, True)
-    index_add(a, indices, source)
+@pytest.mark.parametrize("width", [1, 4])
+def test_sums_keep_subnormals_and_the_sign_of_zero(width):
+    sizes = np.float32([0, 2**-149, 3 * 2**-149, 2**-126, 2**-101, 2**-100, 1, np.inf])
+    values = np.concatenate([sizes, -sizes[:-1]])
+    a, source = (x.reshape(-1, 1).repeat(width, 1) for x in np.meshgrid(values, values))
+    source[::7] = source[::7] * np.float32([1, 2, 0.5, 1][:width])
+    want = a + source
+    index_add(a, np.arange(len(a)), source)
+    assert_same(a, want)
+
+
+@pytest.mark.parametrize("dtype", ["f", "F"])
+@pytest.mark.parametrize("axes", [1, 2, 4])
+def test_sums_of_whole_vectors(dtype, axes):
+    rng = np.random.default_rng(0)
+    a, key = (
+        summable(rng, (3,) * axes + (8,), np.dtype(dtype)),
+        tuple(rng.integers(0, 3, (axes, 50))),
+    )
+    for values in summable(rng, (50, 8), a.dtype) + 3, summable(rng, (8,), a.dtype), 2:
+        want = updated(a, key, values, True)
+        index_put(a, key, values, accumulate=True)
+        assert_same(a, want)
+    want = updated(a, key[0], 1.5, True)
+    index_add(a, key[0], np.full(a.shape[1:], 3, dtype), alpha=0.5)
     assert_same(a, want)
 
 
@@ -110,9 +129,10 @@ def test_overlap_reads_a_copy(accumulate):
 @pytest.mark.stand_in
 @pytest.mark.parametrize(
     ("axis", "order", "most_segments"),
-    # Along contiguous slices, 32 floats lie in at most 2 segments. Across the indices, they are 7
-    # floats apart in the target, or start again from the left. The wrong order would touch 32.
-    [(0, "C", 2), (1, "C", 9), (1, "F", 2)],
+    # Along contiguous slices, a warp's 32 x 16 bytes lie in at most 5 segments. Across the indices,
+    # its 32 floats are 7 apart in the target, and may start again from the left. The wrong order
+    # would touch 32 segments of each array.
+    [(0, "C", (5, 5)), (1, "C", (9, 2)), (1, "F", (5, 5))],
 )
 def test_accesses_coalesce(axis, order, most_segments):
     rng = np.random.default_rng(0)
@@ -130,6 +150,6 @@ def test_accesses_coalesce(axis, order, most_segments):
         counts = [driver.stand_in_segments_per_request(ctypes.c_uint64(x.ptr)) for x in (b, a)]
     finally:
         driver.stand_in_count_traffic(False)
-    assert 1 <= counts[0] <= most_segments
-    assert 1 <= counts[1] <= 2
+    assert 1 <= counts[0] <= most_segments[0]
+    assert 1 <= counts[1] <= most_segments[1]
     assert_same(to_host(b) if order == "C" else to_host(b.T).T, want)

@@ -15,7 +15,7 @@ def assert_same(got, want, note=""):
 CPU_ONLY = [
     r"test_out\[O",
     r"masked",
-    r"arguments3.*index_fill",  # a list beside a device array is a TypeError
+    r"arguments3.*index_fill|out must be an array",  # a list beside a device array is a TypeError
     r"bad_keys\[\[\]|bad_takes\[options3",  # an empty device array of floats passes for []
 ]
 SLOW_ON_STAND_IN = [r"random_keys\[[23]", r"found_anywhere\[dtype[1235]"]

@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.spatial.distance
 from distance.reference import DTYPES, exact, normal, promised
 from gpu.mirror import Foreign, on_gpu
@@ -144,6 +145,17 @@ def test_more_tiles_than_one_pass_of_the_scan():
     places = np.unique(np.random.default_rng(0).integers(0, a.size, 9000))
     a[places] = True
     assert_array_equal(to_host(indexing.flatnonzero(to_device(a))), places)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("options", [{}, {"permute_l": True}, {"p_indices": True}])
+def test_unpacking_four_columns_at_a_time(options, dtype):
+    for shape in (70, 4, 4), (3, 8, 20), (3, 20, 8):
+        a = random(shape, dtype)
+        for ours, theirs in zip(
+            on_gpu(linalg.lu)(a, **options), scipy.linalg.lu(a, **options), strict=True
+        ):
+            assert_allclose(ours, theirs, atol=100 * np.finfo(dtype).eps, strict=True)
 
 
 @pytest.mark.parametrize("shape", [(300, 40), (40, 300), (2, 130, 130)])

@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinalg._cuda import _catalog, _device, _layout
-from fastlinalg._cuda._array import NUMBERS, DeviceArray, DType, empty, is_aligned, readable, zeros
+from fastlinalg._cuda._array import (
+    NUMBERS,
+    DeviceArray,
+    DType,
+    empty,
+    is_aligned,
+    read_words,
+    readable,
+    zeros,
+)
 from fastlinalg._cuda._device import launch, on_device
 from fastlinalg._validate import Shape
 
@@ -61,7 +70,7 @@ def _mark(a: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
 def take_census(a: DeviceArray) -> Census:
     """Find the nonzeros. The array is not read again."""
     marks, starts = _mark(a)
-    return Census(a.shape, marks, starts, int(starts[-1]))
+    return Census(a.shape, marks, starts, read_words(starts[-1], 1)[0])
 
 
 def _write(census: Census, out: DeviceArray, is_by_axis: bool, base: int, walk: bytes) -> None:

@@ -14,6 +14,7 @@ from fastlinalg._cuda._array import (
     empty,
     is_aligned,
     may_share_memory,
+    read_words,
     readable,
     view,
     zeros,
@@ -84,7 +85,7 @@ def _selection(plan: "Plan", target: DeviceArray | None) -> Selection:
         # negative, in a unit that keeps the alignment in view.
         unit = _layout.alignment(*indexed)
         steps = tuple([stride // unit for stride in indexed])
-        lowest = sum([min(0, s * (n - 1)) for s, n in zip(steps, plan.mask.shape, strict=True)])
+        lowest = _layout.extent(plan.mask.shape, steps, 1)[0]
         selectors = [selector(_nonzero.offsets(plan.census, steps, -lowest), 2**62, unit)]
         array = view(array, array.shape, array.strides, lowest * unit)
     count, reach = len(plan.index_shape), min(map(abs, indexed), default=0)
@@ -99,6 +100,10 @@ def _checked(plan: "Plan", selection: Selection) -> DeviceArray | None:
     has_failed = zeros((), _UINT64)
     _transfer.check(selection.selectors, has_failed)
     return has_failed
+
+
+def _is_set(flag: DeviceArray | None) -> bool:
+    return flag is not None and read_words(flag, 1) != [0]
 
 
 @on_device
@@ -117,7 +122,7 @@ def gather(
         has_failed = zeros((), _UINT64) if plan.indices and mode == "raise" else None
     is_checked = is_checked and has_failed is not None
     _transfer.run(_catalog.GATHER, selection, result, has_failed, is_checked=is_checked, mode=mode)
-    if has_failed:
+    if _is_set(has_failed):
         return None
     if out is not None and not is_direct:
         copy_into(out, result)
@@ -139,7 +144,7 @@ def _scatter(
     has_failed = _checked(plan, selection)
     is_checked = has_failed is not None
     _transfer.run(kernel, selection, values, has_failed, is_checked=is_checked, alpha=alpha)
-    return not has_failed
+    return not _is_set(has_failed)
 
 
 @on_device

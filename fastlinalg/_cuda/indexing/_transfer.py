@@ -65,6 +65,7 @@ def _items(
     operands: tuple[Shape, ...],
     dtype: DType,
     is_sum: bool,
+    adds_vectors: bool,
     has_values: bool,
     aligned_to: int,
 ) -> _layout.Items:
@@ -76,8 +77,12 @@ def _items(
     moved = (1, int(has_values)) + (0,) * (len(operands) - 2)
     if not is_sum:
         return _layout.as_items(axes, dtype.itemsize, moved, aligned_to)
-    part = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-    return _layout.as_items(axes, dtype.itemsize, moved, part)._replace(name=_addend_name(dtype))
+    name, part = _addend_name(dtype), dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    if name == "float" and adds_vectors:
+        items = _layout.as_items(axes, dtype.itemsize, moved, aligned_to)
+        if items.name == "uint128":
+            return items._replace(name="float4")
+    return _layout.as_items(axes, dtype.itemsize, moved, part)._replace(name=name)
 
 
 def run(
@@ -113,8 +118,8 @@ def run(
     spare = slots - len(selectors)
     operands = strides, value_strides, *[s.strides for s in selectors], *[nowhere] * spare
     aligned_to = _layout.alignment(array.ptr, pointer, *[s.stride for s in selectors])
-    is_sum = kernel is _catalog.ADD
-    items = _items(shape, reaches, operands, array.dtype, is_sum, bool(pointer), aligned_to)
+    sums = kernel is _catalog.ADD, array._device.adds_vectors
+    items = _items(shape, reaches, operands, array.dtype, *sums, bool(pointer), aligned_to)
     indices = b"".join([s.pack() for s in selectors]) + bytes(spare * _INDICES.size)
     launch(
         *(kernel, (items.name, slots), -(-items.size // _PER_THREAD[slots])),

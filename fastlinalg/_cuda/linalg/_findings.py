@@ -6,7 +6,14 @@ import math
 import numpy as np
 
 from fastlinalg._cuda import _catalog, _layout
-from fastlinalg._cuda._array import DeviceArray, matrix_fields, pointer_of, real_choice, zeros
+from fastlinalg._cuda._array import (
+    DeviceArray,
+    matrix_fields,
+    pointer_of,
+    read_words,
+    real_choice,
+    zeros,
+)
 from fastlinalg._cuda._device import launch
 from fastlinalg._validate import Array, Shape
 
@@ -79,7 +86,7 @@ class Ledger:
 
     def read(self) -> Findings:
         """Wait for the kernels, and return what they found."""
-        any_matrix, _, any_b, _ = self._words[:_FLAG_WORDS].get().tolist()
+        any_matrix, any_b = read_words(self._words, 2)
         if not (any_matrix or any_b):
             return None
         info = self._words[_FLAG_WORDS:].get().reshape(self._batch)

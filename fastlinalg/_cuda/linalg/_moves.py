@@ -15,6 +15,7 @@ from fastlinalg._cuda._array import (
     empty,
     matrix_fields,
     pointer_of,
+    read_words,
     readable,
     real_choice,
     zeros,
@@ -39,14 +40,15 @@ def pivot_range(piv: DeviceArray) -> tuple[int, int]:
     threads = min(piv.size, _device.current().busy_threads // 4)
     job = piv.ptr, found.ptr, _layout.walk(piv.shape, piv.strides)
     launch(_catalog.PIVOT_RANGE, (piv.dtype.name,), threads, *job)
-    inverted_least, greatest = (value - 2**63 for value in found.get().tolist())
+    inverted_least, greatest = (value - 2**63 for value in read_words(found, 2))
     return ~inverted_least, greatest
 
 
 def _traced(
     piv: DeviceArray, batch: Shape, n: int, base: int, inverse: bool, dtype: DType
 ) -> DeviceArray:
-    piv, order = _readable_pivots(piv), empty((*batch, n), dtype)
+    piv = _readable_pivots(piv) if n < 2**31 else readable(piv, _INT64)  # rows get its type
+    order = empty((*batch, n), dtype)
     launch(
         *(_catalog.TRACE_SWAPS, (piv.dtype.name,), order.size, order.ptr, dtype == _INT64),
         *(piv.ptr, piv.strides[-1], piv.shape[-1], base, inverse, _layout.divisor(n)),
@@ -89,19 +91,24 @@ def laswp(
     return a
 
 
+def copy_triangle(to: DeviceArray, a: DeviceArray, k: int, lower: bool, zeroes_rest: bool) -> None:
+    """Copy a triangle into an array that we allocated."""
+    if to.nbytes:
+        sign = 1 if lower else -1
+        diagonal = (0,) * (a.ndim - 2) + (-sign, sign)
+        axes = _layout.axes_of(a.shape, (to.strides, a.strides, diagonal))
+        items = _layout.as_items(axes, a.itemsize, (1, 1, 0), a.ptr)
+        job = to.ptr, a.ptr, sign * k, zeroes_rest, items.walk
+        launch(_catalog.TRIANGLE, (items.name,), items.size, *job)
+
+
 @on_device
 def triangle(a: DeviceArray, k: int, lower: bool) -> DeviceArray:
     """Return `np.tril` or `np.triu` of any dtype; k is at most the shape in size."""
     if a.ndim == 1:
         a = broadcast_to(a, a.shape * 2)
-    result, sign = empty(a.shape, a.dtype), 1 if lower else -1
-    if result.nbytes:
-        diagonal = (0,) * (a.ndim - 2) + (-sign, sign)
-        axes = _layout.axes_of(a.shape, (result.strides, a.strides, diagonal))
-        items = _layout.as_items(axes, a.itemsize, (1, 1, 0), a.ptr)
-        launch(
-            _catalog.TRIANGLE, (items.name,), items.size, result.ptr, a.ptr, sign * k, items.walk
-        )
+    result = empty(a.shape, a.dtype)
+    copy_triangle(result, a, k, lower, zeroes_rest=True)
     return result
 
 
@@ -116,17 +123,20 @@ def lu_unpack(
 ) -> tuple[DeviceArray, ...]:
     """Return P or its int32 `indices`, L and U; or P @ L and U if `indices` is None."""
     m, n = lu.shape[-2:]
+    if lu.size and max(m, n) >= 2**31:
+        raise NotImplementedError(f"unpacking a matrix of shape {(m, n)} has no GPU kernel")
     k = min(m, n)
     order = m if k else 0  # as in SciPy
     ones = _traced(piv, batch, order, base, True, INT32)
     low, up = empty((*batch, m, k), lu.dtype), empty((*batch, k, n), lu.dtype)
     p = empty((*batch, order, order), lu.dtype) if indices is False else None
-    width = n if p is None else max(order, n)
+    pack = 1 if m % 4 or n % 4 else 4
+    packs = (n if p is None else max(order, n)) // pack
     launch(
-        *(_catalog.UNPACK, real_choice(lu), math.prod(batch) * order * width),
+        *(_catalog.UNPACK, (*real_choice(lu), pack), math.prod(batch) * order * packs),
         *(pointer_of(p), low.ptr, up.ptr, *matrix_fields(lu), ones.ptr, indices is None, n),
         *(
-            _layout.divisor(width),
+            _layout.divisor(packs),
             _layout.divisor(m),
             _layout.walk(batch, batch_strides(lu, batch)),
         ),

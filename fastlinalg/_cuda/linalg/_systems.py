@@ -21,7 +21,7 @@ from fastlinalg._cuda.indexing import _transfer
 from fastlinalg._cuda.linalg import _factors
 from fastlinalg._cuda.linalg._factors import Factors, substitute
 from fastlinalg._cuda.linalg._findings import Findings, Ledger, Part, norms_of
-from fastlinalg._cuda.linalg._moves import INT32
+from fastlinalg._cuda.linalg._moves import INT32, copy_triangle
 from fastlinalg._validate import Array, Shape
 
 _STRUCTURES = (None, "general", "pos", "upper triangular", "lower triangular")
@@ -224,6 +224,8 @@ def inv(
     ledger = Ledger(a.shape[:-2])
     factors, norms = _factor(a, structure, lower, check, ledger)
     x = substitute(factors, None, a.shape[:-2])
+    if structure == "pos":  # so that the inverse is symmetric to the last bit
+        copy_triangle(x, x.mT, 1, lower=False, zeroes_rest=False)
     if x.size:
         ledger.judge_condition(norms, x, float(np.finfo(a.dtype).eps))
     return x, ledger.read()
