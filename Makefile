@@ -13,7 +13,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 C_SOURCES := $(shell find cuda fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
 
-.PHONY: demo test test-adaptors test-gpu check-nvcc bench lint format doc install clean
+.PHONY: demo test test-adaptors test-gpu check-nvcc gpu-wheels bench lint format doc install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install $(VENV)/.group-demo
@@ -27,12 +27,17 @@ test-adaptors: install $(VENV)/.group-test $(VENV)/.group-adaptors
 	FASTLINALG_REQUIRE_ADAPTORS=1 "$(BIN)/pytest" tests/adaptors $(ARGS)
 
 # The GPU tests, on the CPU stand-in. With a GPU and PyCUDA, `make test` runs them on the GPU.
-test-gpu: install $(VENV)/.group-test
-	tests/cuda_on_cpu/run "$(BIN)/pytest" tests/cuda_on_cpu tests/gpu $(ARGS)
+test-gpu: install $(VENV)/.group-gpu
+	tests/cuda_on_cpu/run "$(BIN)/pytest" --numprocesses=auto --maxprocesses=8 \
+		tests/cuda_on_cpu tests/gpu $(ARGS)
 
 # Compiles every kernel with the real nvcc. Warnings and register spills are errors.
 check-nvcc: install $(VENV)/.group-test
 	"$(BIN)/pytest" --slow tests/gpu/test_nvcc.py $(ARGS)
+
+# Wheels with which `tests/gpu/report.py run` needs no network, for the same version of PYTHON.
+gpu-wheels:
+	$(PYTHON) tests/gpu/report.py prepare
 
 bench: install
 	@"$(BIN)/python" -m benchmarks $(ARGS)

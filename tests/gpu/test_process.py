@@ -1,8 +1,10 @@
 """Contexts, threads, memory and the compiler's cache."""
 
 import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +64,14 @@ def test_any_context_and_any_thread_and_a_quiet_exit(start):
         print(kept.pop().get())
     """
     assert run_python(code) == "[5.]"
+
+
+@pytest.mark.stand_in
+def test_the_benchmarks_run():
+    command = [sys.executable, "-m", "benchmarks.gpu", "--shrink=100000"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "forty times" in done.stdout
 
 
 def test_calls_from_several_threads():
