@@ -258,6 +258,7 @@ def test_ctrl_c():
         import numpy as np
         from fastlinalg import linalg
         a = np.broadcast_to(np.random.default_rng(0).normal(size=(100, 100)), (10**7, 100, 100))
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         try:
             linalg.det(a)
