@@ -6,14 +6,15 @@ VENV ?= .venv
 BUILD ?= build/dev
 # Options for meson, such as -Dwerror=true. They apply when BUILD is first set up.
 MESON_ARGS ?=
-# Passed on to pytest and the benchmarks.
+# Passed on to the target's program: pytest, the benchmarks, Sphinx or rattler-build.
 ARGS ?=
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-C_SOURCES := $(shell find cuda fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
+C_SOURCES := $(shell find benchmarks cuda fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
 
-.PHONY: demo test test-adaptors test-gpu check-nvcc gpu-wheels bench lint format doc install clean
+.PHONY: demo test test-adaptors test-gpu check-nvcc gpu-wheels bench report lint format doc
+.PHONY: dist test-dist conda install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install $(VENV)/.group-demo
@@ -23,8 +24,8 @@ test: install $(VENV)/.group-test
 	"$(BIN)/pytest" $(ARGS)
 
 # Installs PyTorch and Dask, without which `make test` skips these.
-test-adaptors: install $(VENV)/.group-test $(VENV)/.group-adaptors
-	FASTLINALG_REQUIRE_ADAPTORS=1 "$(BIN)/pytest" tests/adaptors $(ARGS)
+test-adaptors: install $(VENV)/.group-test $(VENV)/.group-demo $(VENV)/.group-adaptors
+	FASTLINALG_REQUIRE_ADAPTORS=1 "$(BIN)/pytest" tests/adaptors tests/packages $(ARGS)
 
 # The GPU tests, on the CPU stand-in. With a GPU and PyCUDA, `make test` runs them on the GPU.
 test-gpu: install $(VENV)/.group-gpu
@@ -42,6 +43,10 @@ gpu-wheels:
 bench: install
 	@"$(BIN)/python" -m benchmarks $(ARGS)
 
+# Measures the manual's performance page.
+report: install $(VENV)/.group-peers
+	@"$(BIN)/python" -m benchmarks.report $(ARGS)
+
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
@@ -54,12 +59,27 @@ format: $(VENV)/.group-lint
 	@"$(BIN)/clang-format" -i $(C_SOURCES)
 
 doc: install $(VENV)/.group-doc
-	"$(BIN)/sphinx-build" -q -W --keep-going doc build/html
+	"$(BIN)/sphinx-build" -q -W -d build/doctrees $(ARGS) doc build/html
+	"$(BIN)/sphinx-build" -q -W -d build/doctrees $(ARGS) -b doctest doc build/doctest
+
+# The sdist of the last commit and, built from it, a manylinux wheel.
+dist: $(VENV)/.group-dist
+	rm -rf dist build/dist
+	"$(BIN)/python" -m build -q --outdir build/dist -Csetup-args=-Dopenmp=enabled
+	"$(BIN)/auditwheel" repair --wheel-dir dist build/dist/*.whl
+	mv build/dist/*.tar.gz dist
+
+test-dist: dist
+	tests/packages/try_wheel $(ARGS)
+
+# Builds and tests the conda package. This needs rattler-build.
+conda:
+	rattler-build build --recipe conda --channel conda-forge --output-dir build/conda $(ARGS)
 
 install: $(BUILD)/.installed
 
 clean:
-	rm -rf build doc/generated $(VENV)
+	rm -rf build dist doc/generated doc/gallery $(VENV)
 
 $(BUILD)/.installed: $(VENV)/.group-build
 	@echo "Compiling fastlinalg..."
