@@ -3,26 +3,11 @@
 import argparse
 import importlib
 import os
-import platform
-import sys
-from pathlib import Path
-
-# `python -m` puts the checkout first on the path, where it would shadow the installed package.
-sys.path[:] = [p for p in sys.path if Path(p).resolve() != Path(__file__).resolve().parents[1]]
 
 import fastlinalg
-from benchmarks.timing import optional, race
+from benchmarks.timing import PEERS, cpu_name, optional, race
 
-FAMILIES = ("distance", "linalg", "indexing")
-PEERS = ("numpy", "scipy", "torch", "sklearn", "faiss")
-
-
-def cpu_name() -> str:
-    if sys.platform == "linux":
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+FAMILIES = ("distance", "autograd", "linalg", "indexing")
 
 
 def main() -> None:

@@ -2,19 +2,31 @@
 
 import importlib
 import importlib.util
+import platform
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Call = Callable[[], Any]
 
+PEERS = ("numpy", "scipy", "torch", "sklearn", "faiss")
 ROUNDS = 3
 TURN_SECONDS = 0.03
 SLOW_SECONDS = 0.5  # a call this slow is timed once
 SETTLE_SECONDS = 0.11  # lets the last library's threads stop spinning
+
+
+def cpu_name() -> str:
+    if sys.platform == "linux":
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
 
 
 def optional(module: str) -> Any:

@@ -49,8 +49,6 @@ def main() -> int:
     )
     args = parser.parse_args()
 
-    # `python -m` puts the checkout first on the path, where it would shadow the installed package.
-    sys.path[:] = [p for p in sys.path if Path(p).resolve() != Path(__file__).resolve().parents[2]]
     passed = True
     for family in [args.family] if args.family else FAMILIES:
         results = sweep(family, args.numbers, args.seed, args.only)
