@@ -35,8 +35,6 @@ def _run(
     function: Callable[..., Any], p: float, *operands: Tensor, **named: Tensor
 ) -> tuple[Tensor, ...]:
     first = operands[0]
-    if first.is_cuda:  # a tensor's CUDA array interface does not name its stream
-        torch.cuda.synchronize(first.device)
     results = function(
         *map(_as_array, operands),
         "minkowski",
@@ -44,7 +42,7 @@ def _run(
         dtype=np.float32 if first.dtype == torch.float32 else np.float64,
         **{name: _as_array(tensor) for name, tensor in named.items()},
     )
-    if first.is_cuda:
+    if first.is_cuda:  # PyTorch may go on in any stream
         torch.cuda.synchronize(first.device)
     arrays = results if isinstance(results, tuple) else (results,)
     return tuple(torch.as_tensor(array, device=first.device) for array in arrays)
