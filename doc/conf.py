@@ -1,14 +1,54 @@
 """Sphinx configuration."""
 
+import sys
+from pathlib import Path
+
 import fastlinalg
+
+DOC = Path(__file__).resolve().parent
 
 project = "fastlinalg"
 copyright = "2026, the fastlinalg developers"
 release = fastlinalg.__version__
 
-extensions = ["sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.doctest",
+    "sphinx.ext.intersphinx",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
 autodoc_typehints = "none"
 default_role = "py:obj"
 numpydoc_show_class_members = False
 
+# Links into other manuals need the network, so only `-t online` asks for them.
+if tags.has("online"):  # noqa: F821
+    intersphinx_mapping = {
+        "dask": ("https://docs.dask.org/en/stable", None),
+        "numpy": ("https://numpy.org/doc/stable", None),
+        "python": ("https://docs.python.org/3", None),
+        "scipy": ("https://docs.scipy.org/doc/scipy", None),
+        "torch": ("https://docs.pytorch.org/docs/stable", None),
+    }
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "ignore_pattern": r"demo\.py",
+    "within_subsection_order": "FileNameSortKey",
+    "download_all_examples": False,
+    "remove_config_comments": True,
+    "write_computation_times": False,
+}
+
 html_theme = "pydata_sphinx_theme"
+html_title = f"fastlinalg {release}"
+html_show_sourcelink = False
+html_sidebars = {"install": [], "performance": []}
+
+sys.path.append(str(DOC.parent))
+from benchmarks.report.draw import draw  # noqa: E402
+
+draw(DOC / "generated" / "performance")
