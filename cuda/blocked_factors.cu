@@ -31,13 +31,13 @@ template <class T> INLINE int32 pivot_row(const T *column, int32 k, int64 rows)
     Candidate<T> best = {0, k};
     for (int64 i = k + threadIdx.x; i < rows; i += THREADS)
         best.consider({fabs(column[i]), int32(i)});
-    UNROLL for (int step = WARP / 2; step; step /= 2)
+    UNROLL_FOR (int step = WARP / 2; step; step /= 2)
         best.consider({__shfl_xor_sync(ALL_LANES, best.size, step),
                        __shfl_xor_sync(ALL_LANES, best.row, step)});
     if (lane_index() == 0)
         of_warps[warp_index()] = best;
     __syncthreads();
-    UNROLL for (int warp = 0; warp < THREADS / WARP; warp++)
+    UNROLL_FOR (int warp = 0; warp < THREADS / WARP; warp++)
         best.consider(of_warps[warp]);
     return best.row;
 }
@@ -69,9 +69,9 @@ template <class T> INLINE void lu_panel(const PanelJob &job)
             const T factor = row[0] /= top[0];
             for (int start = 1; start < width; start += IN_FLIGHT) {
                 T items[IN_FLIGHT];
-                UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+                UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
                     items[e] = start + e < width ? row[(start + e) * rows] : 0;
-                UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+                UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
                     if (start + e < width)
                         row[(start + e) * rows] = fma(-factor, top[start + e], items[e]);
             }
@@ -108,7 +108,7 @@ template <class T> INLINE void subtract_product(const UpdateJob &job)
     const Matrix c = job.c + offsets.of[0];
     const int own_i = threadIdx.x / ACROSS * OWN, own_j = threadIdx.x % ACROSS;
     const auto for_own = [&](auto visit) {
-        UNROLL for (int e = 0; e < OWN * OWN; e++) {
+        UNROLL_FOR (int e = 0; e < OWN * OWN; e++) {
             const int64 i = first_i + own_i + e / OWN, j = first_j + own_j + e % OWN * ACROSS;
             if (i < job.rows && j < job.columns && (i - j) * job.triangle >= 0)
                 visit(e, c.item<T>(i, j));
@@ -121,9 +121,9 @@ template <class T> INLINE void subtract_product(const UpdateJob &job)
         return;
     for (int k = 0; k < job.depth; k++) {
         const auto left = a.template rows_from<OWN>(own_i, k);
-        UNROLL for (int j = 0; j < OWN; j++) {
+        UNROLL_FOR (int j = 0; j < OWN; j++) {
             const T right = b.columns[k][own_j + j * ACROSS];
-            UNROLL for (int i = 0; i < OWN; i++)
+            UNROLL_FOR (int i = 0; i < OWN; i++)
                 sums[i * OWN + j] = fma(-left.of[i], right, sums[i * OWN + j]);
         }
     }

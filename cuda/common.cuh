@@ -5,8 +5,8 @@
 #pragma once
 
 #define INLINE __device__ __forceinline__
-#define UNROLL _Pragma("unroll")
-#define NO_UNROLL _Pragma("unroll 1")
+#define UNROLL_FOR _Pragma("unroll") for
+#define NO_UNROLL_FOR _Pragma("unroll 1") for
 
 template <class Job> __device__ Job job_of(void (&)(const Job &));
 
@@ -95,12 +95,12 @@ template <int N> struct Walk {
     {
         Offsets<N> offsets = {};
         const int last = int(axis_count) - 1;
-        NO_UNROLL for (int a = 0; a < last; a++) {
+        NO_UNROLL_FOR (int a = 0; a < last; a++) {
             const int64 coordinate = axes[a].next_digit(number);
-            UNROLL for (int i = 0; i < N; i++)
+            UNROLL_FOR (int i = 0; i < N; i++)
                 offsets.of[i] += coordinate * axes[a].stride[i];
         }
-        UNROLL for (int i = 0; i < N; i++)
+        UNROLL_FOR (int i = 0; i < N; i++)
             offsets.of[i] += number * axes[last].stride[i];
         return offsets;
     }

@@ -54,24 +54,24 @@ INLINE void sum_tile(const TilesJob &job, Matrix x, Matrix y, Pair first, TileMe
             const auto a = stage.x.template rows_from<OWN>(own_x, k);
             const auto b = stage.y.template rows_from<OWN>(own_y, k);
             const T weight = WEIGHTED ? stage.weights[k] : 1;
-    UNROLL for (int i = 0; i < OWN; i++)
-                UNROLL for (int j = 0; j < OWN; j++)
+            UNROLL_FOR (int i = 0; i < OWN; i++)
+                UNROLL_FOR (int j = 0; j < OWN; j++)
                     sums[i][j].recent =
                         add_term<term, WEIGHTED>(sums[i][j].recent, a.of[i], b.of[j], weight, p);
         };
         if (term <= CUBE && depth == DEPTH) { // the cheap terms, where the loop's own cost shows
-            UNROLL for (int k = 0; k < DEPTH; k++)
+            UNROLL_FOR (int k = 0; k < DEPTH; k++)
                 add_column(k);
         } else {
-            NO_UNROLL for (int k = 0; k < depth; k++)
+            NO_UNROLL_FOR (int k = 0; k < depth; k++)
                 add_column(k);
         }
         if (term != LARGEST && (start + DEPTH) % FOLDED == 0)
-            UNROLL for (int e = 0; e < OWN * OWN; e++)
+            UNROLL_FOR (int e = 0; e < OWN * OWN; e++)
                 sums[e / OWN][e % OWN].fold();
     }
     __syncthreads();
-    UNROLL for (int e = 0; e < OWN * OWN; e++)
+    UNROLL_FOR (int e = 0; e < OWN * OWN; e++)
         shared.sums[own_x + e / OWN][own_y + e % OWN] = sums[e / OWN][e % OWN].value();
     __syncthreads();
 }
@@ -95,10 +95,10 @@ template <class T, Term term, bool WEIGHTED> INLINE void all_pairs(const TilesJo
     sum_tile<T, term, WEIGHTED>(job, x, y, first, shared);
 
     T *out = (T *)job.out + entry * (job.is_condensed ? job.n * (job.n - 1) / 2 : job.m * job.n);
-    NO_UNROLL for (int row = warp_index(); row < TILE; row += THREADS / WARP) {
+    NO_UNROLL_FOR (int row = warp_index(); row < TILE; row += THREADS / WARP) {
         const int64 i = first.i + row;
         T *out_row = out + (job.is_condensed ? condensed_place(job.n, i, 0) : i * job.n);
-        NO_UNROLL for (int column = lane_index(); column < TILE && i < job.m; column += WARP) {
+        NO_UNROLL_FOR (int column = lane_index(); column < TILE && i < job.m; column += WARP) {
             const int64 j = first.j + column;
             const bool is_wanted = j < job.n && (i < j || !job.is_condensed);
             const T distance = distance_from<term>(job.metric, shared.sums[row][column],
@@ -138,10 +138,10 @@ template <class T, Term term> INLINE void row_pairs(const RowsJob &job)
     Sum<T> sum;
     for (int64 start = lane; start < columns; start += IN_FLIGHT * lanes) {
         T a[IN_FLIGHT] = {}, b[IN_FLIGHT] = {}, weights[IN_FLIGHT] = {};
-        UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+        UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
             if (const int64 k = start + e * lanes; k < columns)
                 a[e] = x.item<T>(k), b[e] = y.item<T>(k), weights[e] = job.metric.weight<T>(k);
-        UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+        UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
             sum.recent = add_term<term, true>(sum.recent, a[e], b[e], weights[e], T(job.metric.p));
         if (term != LARGEST)
             sum.fold();
@@ -162,7 +162,7 @@ struct UnitJob {
     Walk<1> rows;
 };
 
-// Writes each row scaled to length 1: the cosine distance is half the square of these rows' distance.
+// Writes each row scaled to length 1: the cosine distance is half their squared distance.
 // With `is_gradient`, turns a gradient in `out` with respect to those into one with respect to x.
 template <class T> INLINE void unit_rows(const UnitJob &job)
 {

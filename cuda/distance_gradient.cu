@@ -68,15 +68,16 @@ template <class T, Term term, bool NARROW> INLINE void all_pairs_gradient(const 
     const int64 entry = next_digit(block, job.kept.size), part = block;
     const int own_i = threadIdx.x / ACROSS * OWN_ROWS, own_k = threadIdx.x % ACROSS * OWN_COLUMNS;
     const auto for_own = [&](auto visit) {
-    UNROLL for (int i = 0; i < OWN_ROWS; i++)
-            UNROLL for (int k = 0; k < OWN_COLUMNS; k++)
+        UNROLL_FOR (int i = 0; i < OWN_ROWS; i++)
+            UNROLL_FOR (int k = 0; k < OWN_COLUMNS; k++)
                 visit(i, k, first_i + own_i + i < job.m && first_k + own_k + k < job.columns);
     };
 
     const auto kept = job.kept[entry];
     T x[OWN_ROWS][OWN_COLUMNS], totals[OWN_ROWS][OWN_COLUMNS] = {};
     for_own([&](int i, int k, bool exists) {
-        x[i][k] = exists ? (job.x + kept.of[0]).item<T>(first_i + own_i + i, first_k + own_k + k) : 0;
+        x[i][k] =
+            exists ? (job.x + kept.of[0]).item<T>(first_i + own_i + i, first_k + own_k + k) : 0;
     });
 
     const int64 slabs = ceil_divide(job.n, DEPTH), first_step = part * job.steps_per_part;
@@ -84,14 +85,15 @@ template <class T, Term term, bool NARROW> INLINE void all_pairs_gradient(const 
     for (int64 step = 0; step < job.steps_per_part && summed_entry < job.summed.size; step++) {
         const auto summed = job.summed[summed_entry];
         const int depth = min(int64(DEPTH), job.n - first_j);
-        const Matrix y_by_column = {job.y.data + kept.of[1] + summed.of[1] + first_j * job.y.row_stride,
+        const Matrix y_by_column = {job.y.data + kept.of[1] + summed.of[1] +
+                                        first_j * job.y.row_stride,
                                     job.y.column_stride, job.y.row_stride};
         SlabReader<T, COLUMNS, DEPTH, THREADS> reader(y_by_column, first_k, job.columns);
         reader.fetch(depth);
 
         const Share<ROWS, DEPTH, THREADS> share(job.is_condensed ? first_i <= first_j
                                                                  : job.grad.is_row_major());
-        UNROLL for (int e = 0; e < share.COUNT; e++) {
+        UNROLL_FOR (int e = 0; e < share.COUNT; e++) {
             int64 i = first_i + share.row(e), j = first_j + share.column(e);
             Coefficients<T> pair = {0, 1};
             if (i < job.m && j < job.n && (i != j || !job.is_condensed)) {
@@ -144,11 +146,12 @@ template <class T, Term term> INLINE void row_pairs_gradient(const GradientJob &
     const T x = at<T>(job.x.data, kept.of[0]);
     const int64 end = min((part + 1) * job.steps_per_part, job.summed.size);
     T sum = 0;
-    NO_UNROLL for (int64 step = part * job.steps_per_part; step < end; step++) {
+    NO_UNROLL_FOR (int64 step = part * job.steps_per_part; step < end; step++) {
         const auto summed = job.summed[step];
         const auto pair =
             coefficients<term, T>(job, kept.of[2] + summed.of[2], kept.of[3] + summed.of[3]);
-        sum = add_slope<term, T>(sum, x - at<T>(job.y.data, kept.of[1] + summed.of[1]), pair, job.p);
+        sum =
+            add_slope<term, T>(sum, x - at<T>(job.y.data, kept.of[1] + summed.of[1]), pair, job.p);
     }
     at<T>(job.out, number * sizeof(T)) = sum;
 }

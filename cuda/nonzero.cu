@@ -18,7 +18,7 @@ template <class T> INLINE T scan_block(T value, T &total)
 {
     __shared__ T warp_totals[THREADS / WARP];
     T through = value;
-    UNROLL for (int step = 1; step < WARP; step *= 2)
+    UNROLL_FOR (int step = 1; step < WARP; step *= 2)
         if (const T other = __shfl_up_sync(ALL_LANES, through, step); lane_index() >= step)
             through += other;
     if (lane_index() == WARP - 1)
@@ -26,7 +26,7 @@ template <class T> INLINE T scan_block(T value, T &total)
     __syncthreads();
     T before = through - value;
     total = 0;
-    UNROLL for (int warp = 0; warp < THREADS / WARP; warp++) {
+    UNROLL_FOR (int warp = 0; warp < THREADS / WARP; warp++) {
         before += warp < warp_index() ? warp_totals[warp] : 0;
         total += warp_totals[warp];
     }
@@ -51,7 +51,7 @@ template <class Item> INLINE uint32 mark_packed(uint128 bytes, uint64 significan
     };
     const auto items = bits_as<Items>(bytes);
     uint32 bits = 0;
-    UNROLL for (int i = 0; i < COUNT; i++)
+    UNROLL_FOR (int i = 0; i < COUNT; i++)
         bits |= uint32(is_nonzero(items.of[i], significant)) << i;
     return bits;
 }
@@ -65,8 +65,10 @@ template <class Item, bool PACKED> INLINE void mark_nonzero(const MarkJob &job)
     const int64 start = int64(blockIdx.x) * TILE, left = job.walk.size - start;
     const auto load_marks = [&](int first) -> uint32 {
         uint32 bits = 0;
-        NO_UNROLL for (int i = 0; i < PACK && first + i < left; i++)
-            bits |= is_nonzero(at<Item>(job.array, job.walk[start + first + i].of[0]), job.significant) << i;
+        NO_UNROLL_FOR (int i = 0; i < PACK && first + i < left; i++)
+            bits |=
+                is_nonzero(at<Item>(job.array, job.walk[start + first + i].of[0]), job.significant)
+                << i;
         return bits;
     };
 
@@ -76,20 +78,20 @@ template <class Item, bool PACKED> INLINE void mark_nonzero(const MarkJob &job)
         const auto first = [&](int e) { return base + (e * THREADS + int(threadIdx.x)) * PACK; };
         uint32 bits[IN_FLIGHT];
         if (left < TILE) {
-            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+            UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
                 bits[e] = load_marks(first(e));
         } else if constexpr (PACKED) {
-            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
-                bits[e] = mark_packed<Item>(at<uint128>(job.array, (start + first(e)) * sizeof(Item)),
-                                            job.significant);
+            UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
+                bits[e] = mark_packed<Item>(
+                    at<uint128>(job.array, (start + first(e)) * sizeof(Item)), job.significant);
         } else {
             int64 offsets[IN_FLIGHT];
-            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+            UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
                 offsets[e] = job.walk[start + first(e)].of[0];
-            UNROLL for (int e = 0; e < IN_FLIGHT; e++)
+            UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++)
                 bits[e] = is_nonzero(at<Item>(job.array, offsets[e]), job.significant);
         }
-        UNROLL for (int e = 0; e < IN_FLIGHT; e++) {
+        UNROLL_FOR (int e = 0; e < IN_FLIGHT; e++) {
             const uint32 word = PACK == 1 ? __ballot_sync(ALL_LANES, bits[e])
                                           : lane_sum(bits[e] << first(e) % 32, LANES_PER_WORD);
             if (first(e) % 32 == 0)
@@ -117,10 +119,10 @@ INLINE void scan_counts(const ScanJob &job)
     for (int64 start = 0; start < job.tiles; start += THREADS * OWN) {
         const int64 first = start + threadIdx.x * OWN;
         int counts[OWN], sum = 0, total;
-        UNROLL for (int i = 0; i < OWN; i++)
+        UNROLL_FOR (int i = 0; i < OWN; i++)
             sum += counts[i] = first + i < job.tiles ? job.counts[first + i] : 0;
         int64 before = carried + scan_block(sum, total);
-        UNROLL for (int i = 0; i < OWN; i++)
+        UNROLL_FOR (int i = 0; i < OWN; i++)
             if (first + i < job.tiles)
                 job.counts[first + i] = before, before += counts[i];
         carried += total;
@@ -134,7 +136,7 @@ struct WriteJob {
     int64 out_stride;
     const uint32 *marks;
     const int64 *starts; // per tile
-    // If so, each coordinate goes to its own place in `out`, and an axis's stride says where that is.
+    // If so, each coordinate goes to its own place in `out`, which its axis's stride gives.
     // Otherwise `out` gets `base` plus each element's offset by the walk's strides.
     int64 is_by_axis, base;
     Walk<1> walk;
@@ -157,7 +159,7 @@ INLINE void write_nonzero(const WriteJob &job)
             at<int64>(out, i * job.out_stride) = job.base + job.walk[number].of[0];
             continue;
         }
-        NO_UNROLL for (int a = 0; a < job.walk.axis_count; a++) {
+        NO_UNROLL_FOR (int a = 0; a < job.walk.axis_count; a++) {
             const auto &axis = job.walk.axes[a];
             at<int64>(out, i * job.out_stride + axis.stride[0]) =
                 a + 1 < job.walk.axis_count ? axis.next_digit(number) : number;
@@ -177,14 +179,16 @@ struct CountJob {
 
 template <class Item> INLINE void count_along_axes(const CountJob &job)
 {
-    const int64 number = thread_in_grid(), inner = job.are_parts_adjacent ? job.parts : job.kept.size;
+    const int64 number = thread_in_grid(),
+                inner = job.are_parts_adjacent ? job.parts : job.kept.size;
     if (number >= job.parts * job.kept.size)
         return;
     const int64 slow = number / inner, fast = number - slow * inner;
     const auto kept = job.kept[job.are_parts_adjacent ? slow : fast];
     uint64 count = 0;
     for (int64 i = job.are_parts_adjacent ? fast : slow; i < job.counted.size; i += job.parts)
-        count += is_nonzero(at<Item>(job.array, kept.of[0] + job.counted[i].of[0]), job.significant);
+        count +=
+            is_nonzero(at<Item>(job.array, kept.of[0] + job.counted[i].of[0]), job.significant);
     if (count)
         atomicAdd(&at<uint64>(job.counts, kept.of[1]), count);
 }

@@ -33,18 +33,18 @@ template <class T, int N> struct LaneRow {
     {
         if (job.is_from_dense) {
             const T *from = (const T *)job.from.data + first_entry * size;
-        UNROLL for (int e = 0; e < N; e++)
+            UNROLL_FOR (int e = 0; e < N; e++)
                 if (const int place = e * WARP + lane_index(); place < warp_items)
                     items[e] = from[place];
-            UNROLL for (int e = 0; e < N; e++)
+            UNROLL_FOR (int e = 0; e < N; e++)
                 staged(e * WARP + lane_index()) = items[e];
             __syncwarp();
-            UNROLL for (int j = 0; j < N; j++)
+            UNROLL_FOR (int j = 0; j < N; j++)
                 items[j] = exists && j < job.columns ? staged(place_in(job.from, index, j)) : 0;
             __syncwarp();
         } else if (exists) {
             const Matrix from = job.from + job.batch[entry].of[0];
-            UNROLL for (int j = 0; j < N; j++)
+            UNROLL_FOR (int j = 0; j < N; j++)
                 if (j < job.columns)
                     items[j] = from.item<T>(index, j);
         }
@@ -53,17 +53,17 @@ template <class T, int N> struct LaneRow {
     INLINE void store_as_row(int row) const
     {
         if (job.is_to_dense) {
-            UNROLL for (int j = 0; j < N; j++)
+            UNROLL_FOR (int j = 0; j < N; j++)
                 if (exists && j < job.columns)
                     staged(place_in(job.to, row, j)) = items[j];
             __syncwarp();
             T *to = (T *)job.to.data + first_entry * size;
-            UNROLL for (int e = 0; e < N; e++)
+            UNROLL_FOR (int e = 0; e < N; e++)
                 if (const int place = e * WARP + lane_index(); place < warp_items)
                     to[place] = staged(place);
         } else if (exists) {
             const Matrix to = job.to + job.batch[entry].of[1];
-            UNROLL for (int j = 0; j < N; j++)
+            UNROLL_FOR (int j = 0; j < N; j++)
                 if (j < job.columns)
                     to.item<T>(row, j) = items[j];
         }
@@ -135,12 +135,12 @@ template <class T, int N> INLINE void small_lu(const SmallJob &job)
     int position = row.index, swapped_with = 0, failed = 0;
     if (job.checks_finite) {
         T zero = 0;
-        UNROLL for (int j = 0; j < N; j++)
+        UNROLL_FOR (int j = 0; j < N; j++)
             zero = fma(a[j], T(0), zero);
         failed = votes<N>(zero != 0) ? NOT_FINITE : 0;
     }
 
-    UNROLL for (int k = 0; k < N; k++) {
+    UNROLL_FOR (int k = 0; k < N; k++) {
         if (k < steps) {
             const int lane = pivot_lane<N>(a[k], row.exists && position >= k, position);
             const int other = from_lane<N>(position, lane);
@@ -152,7 +152,7 @@ template <class T, int N> INLINE void small_lu(const SmallJob &job)
             const bool is_below = position > k && pivot != 0;
             if (is_below)
                 a[k] /= pivot;
-            UNROLL for (int j = k + 1; j < N; j++)
+            UNROLL_FOR (int j = k + 1; j < N; j++)
                 if (const T above = from_lane<N>(a[j], lane); is_below)
                     a[j] = fma(-a[k], above, a[j]);
         }
@@ -170,12 +170,12 @@ template <class T, int N> INLINE void small_cholesky(const SmallJob &job)
     LaneRow<T, N> row(job);
     T(&a)[N] = row.items;
     int failed = 0;
-    UNROLL for (int k = 0; k < N; k++) {
+    UNROLL_FOR (int k = 0; k < N; k++) {
         if (k < job.rows) {
             const T square = from_lane<N>(a[k], k), root = sqrt(square);
             failed = !(square > 0) && !failed ? k + 1 : failed;
             a[k] = row.index > k ? a[k] / root : row.index == k ? root : 0;
-            UNROLL for (int j = k + 1; j < N; j++)
+            UNROLL_FOR (int j = k + 1; j < N; j++)
                 a[j] = fma(-a[k], from_lane<N>(a[k], j), a[j]);
         }
     }

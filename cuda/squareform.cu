@@ -18,7 +18,7 @@ template <class Visit> INLINE void for_tile(int64 n, Visit visit)
 {
     unsigned block = blockIdx.x;
     const int64 j = int64(next_digit(block, ceil_divide(n, TILE))) * TILE + lane_index();
-    UNROLL for (int row = 0; row < TILE; row += THREADS / WARP)
+    UNROLL_FOR (int row = 0; row < TILE; row += THREADS / WARP)
         if (const int64 i = int64(block) * TILE + row + warp_index(); i < n && j < n)
             visit(i, j);
 }
@@ -29,7 +29,7 @@ template <class Item, bool TO_SQUARE> INLINE void convert_form(const FormJob &jo
         const int64 place = condensed_place(job.n, min(i, j), max(i, j));
         Item *entry = &job.square.item<Item>(i, j);
         Item *condensed = &at<Item>(job.condensed, place * job.condensed_stride);
-        NO_UNROLL for (int64 piece = 0; piece < job.pieces; piece++)
+        NO_UNROLL_FOR (int64 piece = 0; piece < job.pieces; piece++)
             if (TO_SQUARE)
                 entry[piece] = i == j ? Item{} : condensed[piece];
             else if (i < j)

@@ -45,13 +45,13 @@ template <class T> INLINE void substitute(const SubstituteJob &job)
 
     for (int i = 0; i < n; i++)
         x(i) = job.b.data ? (job.b + offsets.of[1]).item<T>(i, column) : i == column;
-    NO_UNROLL for (int k = 0; k < n && job.pivots && !job.are_pivots_last; k++)
+    NO_UNROLL_FOR (int k = 0; k < n && job.pivots && !job.are_pivots_last; k++)
         swap_with_pivot(k);
-    NO_UNROLL for (int i = 0; i < n && job.lower.a.data; i++)
+    NO_UNROLL_FOR (int i = 0; i < n && job.lower.a.data; i++)
         solve_row(job.lower, i, 0, i);
-    NO_UNROLL for (int i = n - 1; i >= 0 && job.upper.a.data; i--)
+    NO_UNROLL_FOR (int i = n - 1; i >= 0 && job.upper.a.data; i--)
         solve_row(job.upper, i, i + 1, n);
-    NO_UNROLL for (int k = n - 1; k >= 0 && job.pivots && job.are_pivots_last; k--)
+    NO_UNROLL_FOR (int k = n - 1; k >= 0 && job.pivots && job.are_pivots_last; k--)
         swap_with_pivot(k);
     for (int i = 0; i < n; i++)
         (job.x + offsets.of[0]).item<T>(i, column) = x(i);

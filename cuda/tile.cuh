@@ -55,14 +55,15 @@ template <class T, int ROWS, int DEPTH, int BLOCK> class SlabReader
     INLINE void fetch(int64 columns_left)
     {
         const int columns = min(int64(DEPTH), columns_left);
-        UNROLL for (int e = 0; e < Mine::COUNT; e++)
-            fetched[e] = share.row(e) < rows && share.column(e) < columns ? at<T>(next, e * step) : 0;
+        UNROLL_FOR (int e = 0; e < Mine::COUNT; e++)
+            fetched[e] =
+                share.row(e) < rows && share.column(e) < columns ? at<T>(next, e * step) : 0;
         next += slab_step;
     }
 
     INLINE void put(Slab<T, ROWS, DEPTH> &slab) const
     {
-        UNROLL for (int e = 0; e < Mine::COUNT; e++)
+        UNROLL_FOR (int e = 0; e < Mine::COUNT; e++)
             if (share.exists(e))
                 slab.columns[share.column(e)][share.row(e)] = fetched[e];
     }

@@ -70,12 +70,12 @@ INLINE void transfer(const TransferJob<SLOTS> &job, Read read, Write write)
     bool is_live[COUNT];
     char *places[COUNT], *values[COUNT];
     int64 indices[COUNT][SLOTS] = {};
-    UNROLL for (int e = 0; e < COUNT; e++) {
+    UNROLL_FOR (int e = 0; e < COUNT; e++) {
         is_live[e] = first + e * THREADS < job.walk.size;
         const auto offsets = job.walk[first + e * THREADS];
         places[e] = job.array + offsets.of[0];
         values[e] = job.values + offsets.of[1];
-        UNROLL for (int k = 0; k < SLOTS; k++)
+        UNROLL_FOR (int k = 0; k < SLOTS; k++)
             if (is_live[e] && k < job.index_count)
                 indices[e][k] = job.indices[k].load(offsets.of[2 + k]);
     }
@@ -83,8 +83,8 @@ INLINE void transfer(const TransferJob<SLOTS> &job, Read read, Write write)
         return;
 
     Item items[COUNT] = {};
-    UNROLL for (int e = 0; e < COUNT; e++) {
-        UNROLL for (int k = 0; k < SLOTS; k++)
+    UNROLL_FOR (int e = 0; e < COUNT; e++) {
+        UNROLL_FOR (int k = 0; k < SLOTS; k++)
             if (is_live[e] && k < job.index_count) {
                 const int64 position = job.indices[k].position(indices[e][k], job.mode);
                 places[e] += position * job.indices[k].stride;
@@ -94,7 +94,7 @@ INLINE void transfer(const TransferJob<SLOTS> &job, Read read, Write write)
         if (is_live[e])
             items[e] = read(places[e], values[e]);
     }
-    UNROLL for (int e = 0; e < COUNT; e++)
+    UNROLL_FOR (int e = 0; e < COUNT; e++)
         if (is_live[e])
             write(places[e], values[e], items[e]);
 }
@@ -166,8 +166,9 @@ INLINE void add_to(float4 *place, float4 value)
 
 INLINE void add_to(Half *place, Half value)
 {
-    update_word(&place->bits,
-                [=](uint16 bits) { return Half::nearest(Half{bits}.value() + value.value()).bits; });
+    update_word(&place->bits, [=](uint16 bits) {
+        return Half::nearest(Half{bits}.value() + value.value()).bits;
+    });
 }
 
 INLINE void add_to(uint16 *place, uint16 value)

@@ -97,13 +97,13 @@ template <class T, int PACK> INLINE void unpack(const UnpackJob &job)
     const Matrix lu = job.lu + job.batch[entry].of[0];
     const auto read = [&](int source) {
         Adjacent<T, PACK> items;
-    UNROLL for (int e = 0; e < PACK; e++)
+        UNROLL_FOR (int e = 0; e < PACK; e++)
             items.of[e] = first < n ? lu.item<T>(source, first + e) : 0;
         return items;
     };
     const auto write = [&](char *to, int64 start, auto value_of) {
         Adjacent<T, PACK> items;
-        UNROLL for (int e = 0; e < PACK; e++)
+        UNROLL_FOR (int e = 0; e < PACK; e++)
             items.of[e] = value_of(e, first + e);
         at<Adjacent<T, PACK>>(to, (start + first) * sizeof(T)) = items;
     };
@@ -111,7 +111,8 @@ template <class T, int PACK> INLINE void unpack(const UnpackJob &job)
     const int source = job.permutes_lower ? one : i;
     const auto own = read(i), lower = job.permutes_lower ? read(source) : own;
     if (first < k)
-        write(job.lower, row * k, [&](int e, int j) { return j < source ? lower.of[e] : j == source; });
+        write(job.lower, row * k,
+              [&](int e, int j) { return j < source ? lower.of[e] : j == source; });
     if (i < k && first < n)
         write(job.upper, (entry * k + i) * n, [&](int e, int j) { return j >= i ? own.of[e] : 0; });
     if (job.p && first < m)
