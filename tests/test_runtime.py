@@ -61,12 +61,16 @@ def test_the_default_follows_the_affinity():
 
 
 def test_a_late_team_makes_short_loops_serial_for_a_while():
-    late = (1.0, 1.005, 3e6, 0.001)
-    assert _runtime.thresholds_after([late], 1.1)["serial_cycles"] > 3e6
-    assert _runtime.thresholds_after([late], 2.0)["serial_cycles"] == 0
-    assert _runtime.thresholds_after([late], 0.1)["serial_cycles"] == 0  # the clock was set back
-    gainful = (0.5, 0.6, 6e8, 0.2)
-    assert _runtime.thresholds_after([gainful, late], 1.1)["serial_cycles"] == 0
+    def serial_cycles(loops, now):
+        return _runtime.thresholds_after(loops, now)["serial_cycles"]
+
+    gainful, late, late_again = (0.5, 0.6, 6e8, 0.2), (1, 1.005, 3e6, 1e-3), (1.1, 1.105, 3e6, 1e-3)
+    assert serial_cycles([late], 1.01) > 3e6
+    assert serial_cycles([late], 1.1) == 0
+    assert serial_cycles([late, late_again], 1.3) > 3e6
+    assert serial_cycles([late, late_again], 2) == 0
+    assert serial_cycles([late], 0.1) == 0  # the clock was set back
+    assert serial_cycles([gainful, late], 1.01) == 0
 
 
 def test_a_streak_of_loops_lowers_the_cost_of_a_thread():

@@ -9,9 +9,9 @@ static const double CYCLES_PER_SLEEPING_THREAD = 120e3;
 static const double STREAK_CYCLES = 1e6, STREAK_GAP = 100e-6;
 /* Enough to forgive a thread that lost one time slice. */
 static const double MOST_CREDIT = 6e-3;
-/* After a loss, loops of a few times its length run serially, for so long that trying a team again
- * costs little. */
-static const double SERIAL_LENGTHS = 4, PAUSE_LENGTHS = 60, LONGEST_PAUSE = 0.25;
+/* After a loss, loops of a few times its length run serially for about as long. One loss can be
+ * an accident; after the next, the pause is so long that trying a team again costs little. */
+static const double SERIAL_LENGTHS = 4, REPEATED_PAUSE_LENGTHS = 60, LONGEST_PAUSE = 0.25;
 
 double fl_seconds(void)
 {
@@ -47,8 +47,9 @@ void fl_note_team(fl_pace *pace, double start, double end, double work)
     const double loss = end - start - work, credit = fmin(pace->credit - loss, MOST_CREDIT);
     pace->credit = fmax(credit, 0);
     if (credit < 0) {
-        const double pause = fmin(PAUSE_LENGTHS * loss, LONGEST_PAUSE);
-        pace->serial_cycles = SERIAL_LENGTHS / PAUSE_LENGTHS * pause * CYCLES_PER_SECOND;
-        pace->serial_until = end + pause;
+        const bool repeated = within(start - pace->serial_until, LONGEST_PAUSE);
+        const double pause = (repeated ? REPEATED_PAUSE_LENGTHS : SERIAL_LENGTHS) * loss;
+        pace->serial_cycles = SERIAL_LENGTHS * loss * CYCLES_PER_SECOND;
+        pace->serial_until = end + fmin(pause, LONGEST_PAUSE);
     }
 }
