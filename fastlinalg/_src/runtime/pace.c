@@ -11,7 +11,7 @@ static const double STREAK_CYCLES = 1e6, STREAK_GAP = 100e-6;
 static const double MOST_CREDIT = 6e-3;
 /* After a loss, loops of a few times its length run serially for about as long. One loss can be
  * an accident; after the next, the pause is so long that trying a team again costs little. */
-static const double SERIAL_LENGTHS = 4, REPEATED_PAUSE_LENGTHS = 60, LONGEST_PAUSE = 0.25;
+static const double SERIAL_LENGTHS = 4, REPEATED_PAUSE_LENGTHS = 120, LONGEST_PAUSE = 0.5;
 
 double fl_seconds(void)
 {

@@ -14,7 +14,9 @@ static ptrdiff_t packed_depth(const fl_job *job)
 
 ptrdiff_t fl_block_columns(const fl_job *job)
 {
-    const ptrdiff_t fit = PANEL_BYTES / (packed_depth(job) * job->kernels->size);
+    /* CPUs whose vectors fill a cache line have at least twice the cache. */
+    const bool large = job->kernels->lanes * job->kernels->size == FL_CACHE_LINE;
+    const ptrdiff_t fit = (large ? 2 : 1) * PANEL_BYTES / (packed_depth(job) * job->kernels->size);
     return fl_round_up(fl_min(fit, FL_BLOCK_COLUMNS), job->kernels->tile_columns);
 }
 
