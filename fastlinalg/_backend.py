@@ -8,7 +8,7 @@ validated.
 from types import ModuleType
 from typing import Any
 
-import numpy as np
+from numpy import ndarray  # looking it up in NumPy at each call would be slow
 
 from fastlinalg import _cpu, _cuda
 
@@ -16,7 +16,7 @@ from fastlinalg import _cpu, _cuda
 def select(*operands: object) -> ModuleType:
     """Return the back end for these data arguments."""
     for operand in operands:
-        if type(operand) is not np.ndarray and hasattr(operand, "__cuda_array_interface__"):
+        if type(operand) is not ndarray and hasattr(operand, "__cuda_array_interface__"):
             _cuda.select(operands)
             return _cuda
     return _cpu

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import NDArray
 
 from fastlinalg import _cpu
@@ -15,7 +16,7 @@ Shape = tuple[int, ...]
 
 def array(backend: ModuleType, value: object, name: str) -> Array:
     """Return `value` as an array of the back end, without a copy if it is one already."""
-    if type(value) is np.ndarray:
+    if type(value) is ndarray:
         return value
     # Neither kind of array can exist before its module is loaded, and loading them is slow.
     masked, sparse = sys.modules.get("numpy.ma"), sys.modules.get("scipy.sparse")

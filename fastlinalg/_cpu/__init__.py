@@ -15,17 +15,18 @@ _ALWAYS_FITS = 1 << 27  # bytes; below this, reading the limits would cost more 
 
 asarray = to_host = np.asarray
 may_share_memory = np.may_share_memory
+_dtype, _empty = np.dtype, np.empty  # looking them up in NumPy at each call would be slow
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Allocate a result, refusing one that Linux would grant and then kill the process for."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * _dtype(dtype).itemsize
     if size > _ALWAYS_FITS and size > memory_limit():
         raise MemoryError(
             f"Unable to allocate {size / 2**30:,.1f} GiB for a result of shape {shape} "
             f"and dtype {np.dtype(dtype)}"
         )
-    return np.empty(shape, dtype)
+    return _empty(shape, dtype)
 
 
 def __getattr__(name: str) -> ModuleType:

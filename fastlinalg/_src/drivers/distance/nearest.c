@@ -188,7 +188,8 @@ fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t se
         (double)job->n * (fl_pair_cycles(job) + (tiled ? 0 : fl_read_cycles(job))) +
         1e3 * (double)k;
     const ptrdiff_t threads = fl_threads_for(context, (double)job->m * row_cycles);
-    const ptrdiff_t most = fl_min(FL_BLOCK_ROWS, 1 + HEAP_BYTES / (ptrdiff_t)sizeof(neighbour) / k);
+    const ptrdiff_t most =
+        fl_min(2 * FL_BLOCK_ROWS, 1 + HEAP_BYTES / (ptrdiff_t)sizeof(neighbour) / k);
     /* Blocks cost the same, so a multiple of the threads keeps them all busy. */
     const ptrdiff_t blocks = fl_round_up(fl_ceil_div(job->m, most), fl_ceil_div(threads, segments));
 

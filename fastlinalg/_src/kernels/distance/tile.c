@@ -93,7 +93,11 @@ FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
     const int rows = ROWS / fl_term_sums(kind.term);
     const int vecs = fl_term_cycles(kind.term) <= 2 ? TILE_VECS : 1;
     const ptrdiff_t end = fl_ceil_div(strip->count, VEC_LANES);
-    for (ptrdiff_t j = strip->first / VEC_LANES; j < end;) {
+    for (ptrdiff_t j = strip->first / VEC_LANES, ahead = ROWS; j < end; ahead++) {
+        /* Each of the first tiles fetches a row of the next strip. */
+        const real *next = (const real *)fl_row(&strip->x, ahead) + strip->start;
+        for (ptrdiff_t k = 0; ahead < 2 * ROWS && k < whole.depth; k += FL_CACHE_LINE / sizeof(real))
+            FL_PREFETCH_FAR(next + k);
         const bool wide = vecs > 1 && j + vecs <= end;
         for (int i = 0; i < strip->rows; i += rows) {
             tile t = whole;
