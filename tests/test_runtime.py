@@ -64,13 +64,18 @@ def test_a_late_team_makes_short_loops_serial_for_a_while():
     def serial_cycles(loops, now):
         return _runtime.thresholds_after(loops, now)["serial_cycles"]
 
-    gainful, late, late_again = (0.5, 0.6, 6e8, 0.2), (1, 1.005, 3e6, 1e-3), (1.1, 1.105, 3e6, 1e-3)
-    assert serial_cycles([late], 1.01) > 3e6
-    assert serial_cycles([late], 1.1) == 0
-    assert serial_cycles([late, late_again], 1.3) > 3e6
-    assert serial_cycles([late, late_again], 2) == 0
-    assert serial_cycles([late], 0.1) == 0  # the clock was set back
-    assert serial_cycles([gainful, late], 1.01) == 0
+    def late(start):
+        return start, start + 5e-3, 3e6, 1e-3
+
+    twice, gainful = [late(0.5), late(1)], (0.7, 0.8, 6e8, 0.2)
+    assert serial_cycles([late(1)], 1.01) == 0
+    assert serial_cycles([late(0.5), gainful, late(1)], 1.01) == 0
+    assert serial_cycles(twice, 1.01) > 3e6
+    assert serial_cycles(twice, 1.1) == 0
+    assert serial_cycles(twice, 0.1) == 0  # the clock was set back
+    assert serial_cycles([*twice, late(1.03)], 1.3) > 3e6
+    assert serial_cycles([*twice, late(1.03)], 2) == 0
+    assert serial_cycles([*twice, late(1.2)], 1.3) == 0
 
 
 def test_a_streak_of_loops_lowers_the_cost_of_a_thread():

@@ -8,10 +8,11 @@ static const double CYCLES_PER_SLEEPING_THREAD = 120e3;
 /* A streak of this many cycles, with no longer gap, repays waking a team and keeps it awake. */
 static const double STREAK_CYCLES = 1e6, STREAK_GAP = 100e-6;
 /* Enough to forgive a thread that lost one time slice. */
-static const double MOST_CREDIT = 6e-3;
-/* After a loss, loops of a few times its length run serially for about as long. One loss can be
- * an accident; after the next, the pause is so long that trying a team again costs little. */
-static const double SERIAL_LENGTHS = 4, REPEATED_PAUSE_LENGTHS = 120, LONGEST_PAUSE = 0.5;
+static const double MOST_DEBT = 6e-3;
+/* Beyond that debt, loops of a few times the loss run serially for about as long. That loss can be
+ * an accident; if another follows soon, the pause is so long that trying again costs little. */
+static const double SERIAL_LENGTHS = 4, REPEAT_LENGTHS = 10, REPEATED_PAUSE_LENGTHS = 120;
+static const double LONGEST_PAUSE = 0.5;
 
 double fl_seconds(void)
 {
@@ -44,10 +45,10 @@ void fl_note_loop(fl_pace *pace, double start, double end, double cycles)
 
 void fl_note_team(fl_pace *pace, double start, double end, double work)
 {
-    const double loss = end - start - work, credit = fmin(pace->credit - loss, MOST_CREDIT);
-    pace->credit = fmax(credit, 0);
-    if (credit < 0) {
-        const bool repeated = within(start - pace->serial_until, LONGEST_PAUSE);
+    const double loss = end - start - work, debt = fmax(pace->debt + loss, 0);
+    pace->debt = fmin(debt, MOST_DEBT);
+    if (debt > MOST_DEBT) {
+        const bool repeated = within(start - pace->serial_until, REPEAT_LENGTHS * loss);
         const double pause = (repeated ? REPEATED_PAUSE_LENGTHS : SERIAL_LENGTHS) * loss;
         pace->serial_cycles = SERIAL_LENGTHS * loss * CYCLES_PER_SECOND;
         pace->serial_until = end + fmin(pause, LONGEST_PAUSE);

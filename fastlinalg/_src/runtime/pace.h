@@ -12,7 +12,7 @@
  * no result depends on the number of threads. Times are in seconds. */
 typedef struct {
     volatile double last_end, streak_cycles; /* of the loops that followed each other closely */
-    volatile double credit;                  /* the time that teams have saved of late */
+    volatile double debt;                    /* the time that teams have lost and not made up */
     volatile double serial_until, serial_cycles;
 } fl_pace;
 
