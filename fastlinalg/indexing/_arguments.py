@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fastlinalg import _validate
+from fastlinalg import _backend, _cpu, _validate
 from fastlinalg._validate import Array
 from fastlinalg.indexing._plan import Plan
 
@@ -37,10 +37,8 @@ def writeable(backend: ModuleType, target: object, name: str) -> Array:
 def stored_scalar(backend: ModuleType, plan: Plan, value: object, name: str) -> Array:
     """Return `value` as an array with no axes, as an assignment to one item would store it."""
     dtype = plan.view.dtype
-    if dtype.kind == "O":
-        holder = np.empty((), dtype)
-        holder[()] = value
-        return holder
+    if dtype.kind == "O" or (plan.is_basic and _backend.select(value) is _cpu):
+        return _assigned(value, dtype, name)
     array = _cast(backend, value, dtype, name)
     if array.ndim:
         raise ValueError(f"{name} must be a scalar; got shape {array.shape}")
@@ -49,12 +47,13 @@ def stored_scalar(backend: ModuleType, plan: Plan, value: object, name: str) -> 
 
 def stored_values(backend: ModuleType, plan: Plan, values: object, name: str) -> Array:
     """Return `values` as ``a[key] = values`` would store them, ready to broadcast."""
-    if plan.is_scalar:
+    if plan.is_scalar or (plan.is_basic and isinstance(values, np.generic)):
         return stored_scalar(backend, plan, values, name)
     dtype = plan.view.dtype
-    if dtype.kind == "O" and not hasattr(values, "shape"):
+    is_array = hasattr(values, "shape")
+    if dtype.kind == "O" and not is_array and not np.isscalar(values):
         # Whether a sequence is one object or several depends on the shape that it has to fill.
-        objects = np.empty(plan.shape, dtype)
+        objects = _cpu.empty(plan.shape, dtype)
         objects[...] = values
         return objects
     array = _cast(backend, values, dtype, name)
@@ -64,7 +63,7 @@ def stored_values(backend: ModuleType, plan: Plan, values: object, name: str) ->
             f"got shape {array.shape}"
         )
     # An assignment may drop leading axes of length 1, which broadcasting alone does not allow.
-    while array.ndim > len(plan.shape) and array.shape[0] == 1:
+    while (is_array or not plan.is_basic) and array.ndim > len(plan.shape) and array.shape[0] == 1:
         array = array.reshape(array.shape[1:])
     return _broadcastable(array, plan, name)
 
@@ -81,15 +80,31 @@ def added_values(backend: ModuleType, plan: Plan, values: Array, name: str) -> A
 
 
 def _cast(backend: ModuleType, values: object, dtype: np.dtype[Any], name: str) -> Array:
-    # Python's numbers go straight to the dtype, so that one that does not fit is an error.
-    if hasattr(values, "shape"):
+    # Scalars go straight to the dtype: one that does not fit is an error, and an object is kept.
+    if hasattr(values, "shape") and not isinstance(values, np.generic):
         values = _validate.array(backend, values, name)
     try:
         array: Array = backend.indexing.cast(values, dtype)
     except _CAST_ERRORS as error:
-        kind = next(kind for kind in _CAST_ERRORS if isinstance(error, kind))
-        raise kind(f"{name} cannot be cast to {dtype}: {error}") from None
+        raise _cast_error(error, dtype, name) from None
     return array
+
+
+def _assigned(value: object, dtype: np.dtype[Any], name: str) -> Array:
+    """Convert by assigning to one item, for which NumPy has stricter rules than for a cast."""
+    if isinstance(value, np.ndarray):
+        _validate.array(_cpu, value, name)
+    holder = np.zeros(1, dtype)
+    try:
+        holder[0] = value
+    except _CAST_ERRORS as error:
+        raise _cast_error(error, dtype, name) from None
+    return holder.reshape(())
+
+
+def _cast_error(error: Exception, dtype: np.dtype[Any], name: str) -> Exception:
+    kind = next(kind for kind in _CAST_ERRORS if isinstance(error, kind))
+    return kind(f"{name} cannot be cast to {dtype}: {error}")
 
 
 def _broadcastable(values: Array, plan: Plan, name: str) -> Array:

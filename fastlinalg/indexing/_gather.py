@@ -1,5 +1,6 @@
 """Reading by index."""
 
+import operator
 import warnings
 from types import ModuleType
 from typing import Any, Literal, SupportsIndex
@@ -7,13 +8,12 @@ from typing import Any, Literal, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlinalg import _backend, _validate
+from fastlinalg import _backend, _cpu, _validate
 from fastlinalg._validate import Array
 from fastlinalg.indexing._arguments import checked_axis, writeable
 from fastlinalg.indexing._plan import Plan, plan_axis, plan_key
 
-# NumPy also takes its constants for the modes, and None.
-_MODE_ALIASES: dict[object, str] = {0: "clip", 1: "wrap", 2: "raise", None: "raise"}
+_MODES = ("clip", "wrap", "raise")  # in the order of NumPy's numbers for them
 
 
 def index(a: ArrayLike, key: Any) -> Any:
@@ -32,7 +32,7 @@ def index(a: ArrayLike, key: Any) -> Any:
     -------
     ndarray or scalar
         A new array if `key` holds an array, with its axes in the memory order of those of `a`;
-        otherwise a view or a scalar, as in NumPy.
+        otherwise a view or a scalar, as in NumPy. A subclass of `numpy.ndarray` is kept.
 
     Raises
     ------
@@ -56,13 +56,13 @@ def index(a: ArrayLike, key: Any) -> Any:
     array([ 0,  5, 10])
     """
     backend = _backend.select(a)
-    plan = plan_key(backend, _validate.array(backend, a, "a"), key)
+    array = _validate.array(backend, a, "a")
+    if array is not a and isinstance(a, np.ndarray):
+        return _index_subclass(a, key)
+    plan = plan_key(backend, array, key)
     if plan.is_basic:
         return plan.view[()] if plan.is_scalar else plan.view
-    result = backend.indexing.gather(plan, keep_order=True)
-    if result is None:
-        raise plan.failure(backend)
-    return result
+    return _gathered(backend, plan)
 
 
 def take(
@@ -115,14 +115,12 @@ def take(
     array([30, 20])
     """
     backend = _backend.select(a, out)
-    a = _validate.array(backend, a, "a")
+    original, a = a, _validate.array(backend, a, "a")
     indices = _integers(backend, indices)
     if axis is None or a.ndim == 0:
         a = a.reshape(-1)
     axis = 0 if axis is None else checked_axis(axis, a.ndim)
-    bounds = mode if mode in ("raise", "wrap", "clip") else _MODE_ALIASES.get(mode)
-    if bounds is None:
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
+    bounds = mode if mode in _MODES else _mode_named_by(mode)
     plan = plan_axis(a, indices, axis)
     if a.shape[axis] == 0 and 0 not in plan.shape:
         raise IndexError(f"cannot do a non-empty take from axis {axis}, which is empty")
@@ -132,7 +130,46 @@ def take(
         raise plan.failure(backend)
     if out is not None:
         return out
-    return result if plan.shape else result[()]
+    if not plan.shape:
+        return result[()]
+    return result if type(original) is np.ndarray else _like(original, result)
+
+
+def _index_subclass(a: Array, key: Any) -> Any:
+    # A class with rules of its own, such as a matrix, is the only one to know what a key means.
+    if type(a).__getitem__ not in (np.ndarray.__getitem__, np.memmap.__getitem__):
+        return a[key]
+    plan = plan_key(_cpu, np.asarray(a), key)
+    if plan.is_basic:
+        return a[key]
+    result = _gathered(_cpu, plan)
+    return result if isinstance(a, np.memmap) else _like(a, result)
+
+
+def _gathered(backend: ModuleType, plan: Plan) -> Any:
+    result = backend.indexing.gather(plan, keep_order=True)
+    if result is None:
+        raise plan.failure(backend)
+    return result
+
+
+def _like(original: object, result: Array) -> Array:
+    """Give `result` the class of `original`, and its attributes, if that is a kind of ndarray."""
+    if not isinstance(original, np.ndarray):
+        return result
+    return np.ndarray.__array_wrap__(original, result)
+
+
+def _mode_named_by(mode: object) -> str:
+    """Read NumPy's other names for the modes: None, bytes and numbers."""
+    if mode is None:
+        return "raise"
+    is_named = isinstance(mode, str | bytes | int | np.integer) and not isinstance(mode, bool)
+    for number, name in enumerate(_MODES):
+        if is_named and mode == (name.encode() if isinstance(mode, bytes) else number):
+            return name
+    error = ValueError if is_named else TypeError
+    raise error(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
 
 
 def _integers(backend: ModuleType, indices: object) -> Array:
@@ -141,10 +178,15 @@ def _integers(backend: ModuleType, indices: object) -> Array:
         return array
     if array.dtype.kind == "b" or (array.size == 0 and not isinstance(indices, np.ndarray)):
         return array.astype(np.int8)
-    if array.dtype.kind == "O":
-        for value in array.flat:
-            if isinstance(value, int) and not -(2**63) <= value < 2**63:
-                raise IndexError(f"index {value} is out of bounds for any array")
+    if not hasattr(indices, "shape"):
+        # Integers of several types can have none in common.
+        items = np.array(indices, object)
+        if all(hasattr(item, "__index__") for item in items.flat):
+            values = [operator.index(item) for item in items.flat]
+            for value in values:
+                if not -(2**63) <= value < 2**63:
+                    raise IndexError(f"index {value} is out of bounds for any array")
+            return np.array(values, np.int64).reshape(items.shape)
     raise TypeError(f"indices must be integers; got {array.dtype}")
 
 

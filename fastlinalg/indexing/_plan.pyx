@@ -252,7 +252,7 @@ def plan_key(backend, a, key):
     cdef tuple items = key if type(key) is tuple else (key,)
     if are_integer_arrays(items) and 0 < len(items) <= a.ndim:
         return plan_leading(a, items)
-    if names_fields(key) and a.dtype.names:
+    if names_fields(key) and a.dtype.names is not None:
         a, key = a[key], Ellipsis
     cdef tuple shape = a.shape
     cdef list entries = parse(backend, key, len(shape))

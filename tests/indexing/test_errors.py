@@ -155,6 +155,8 @@ def test_targets_that_cannot_be_updated(a, function):
         ({"axis": -3}, AxisError, "axis -3 is out of bounds"),
         ({"axis": True}, TypeError, "axis must be an integer"),
         ({"mode": "w"}, ValueError, "mode must be 'raise', 'wrap' or 'clip'; got 'w'"),
+        ({"mode": True}, TypeError, "mode must be"),
+        ({"mode": []}, TypeError, "mode must be"),
         ({"a": np.zeros(0), "mode": "wrap"}, IndexError, "non-empty take from axis 0"),
         ({"out": [0]}, TypeError, "out must be an array"),
         ({"out": np.zeros(2, int)}, ValueError, r"out must have the shape .*\(1,\); got \(2,\)"),

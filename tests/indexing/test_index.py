@@ -13,7 +13,7 @@ from indexing.samples import (
 )
 from support import LAYOUTS, threads
 
-from fastlinalg.indexing import index
+from fastlinalg.indexing import index, take
 
 A = np.arange(120.0).reshape(2, 3, 4, 5)
 s_ = np.s_
@@ -126,6 +126,23 @@ def test_broadcast_array_and_most_axes():
     assert_same(index(a, key), a[key])
     deep = np.arange(6).reshape((1,) * 62 + (2, 3))
     assert_same(index(deep, (..., [2, 0])), deep[..., [2, 0]])
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize("key", [0, s_[[2, 0]], s_[[2, 0], 1], s_[:, [1]]], ids=str)
+def test_subclasses_are_kept(tmp_path, key):
+    class Labelled(np.ndarray):
+        def __array_finalize__(self, source):
+            self.label = getattr(source, "label", None)
+
+    plain = np.arange(6).reshape(3, 2)
+    labelled = plain.view(Labelled)
+    labelled.label = "metres"
+    mapped = np.memmap(tmp_path / "data", int, "w+", shape=(3, 2))
+    for a in (labelled, np.matrix(plain), mapped):
+        assert_same(index(a, key), a[key])
+        assert_same(take(a, [1, 0]), np.take(a, [1, 0]))
+    assert index(labelled, key).label == take(labelled, [0]).label == "metres"
 
 
 def test_result_keeps_the_order_of_the_array():

@@ -70,6 +70,7 @@ def test_extreme_indices_wrap_and_clip(simd, dtype):
         (A, [20], None, None, 0),
         (A, [20], None, None, 1),
         (A, [2], None, None, None),
+        (A, [20], None, None, b"wrap"),
     ],
 )
 def test_corners_of_numpys_rules(arguments):
@@ -83,6 +84,16 @@ def test_out(layout, dtype):
     out = LAYOUTS[layout if dtype != "O" else "c"](np.zeros((3, 3, 2), dtype))
     assert take(A, indices, 1, out) is out
     assert out.tolist() == np.take(A, indices, 1).tolist()
+
+
+def test_indices_may_be_any_integer_objects():
+    class Two:
+        def __index__(self):
+            return 2
+
+    assert take(A, Two()) == 2
+    assert take(A, [np.uint64(1), -1]).tolist() == [1, 11]
+    assert take(A, [[Two(), 5]]).tolist() == [[2, 5]]
 
 
 def test_out_without_axes():

@@ -1,4 +1,4 @@
-"""Indexing on the CPU. These eight functions are all that the front end asks of a back end.
+"""Indexing on the CPU. These functions are all that the front end asks of a back end.
 
 ``gather(plan, *, mode="raise", out=None, keep_order=False)``
     Return the selected slices. `out` has their shape, but any dtype, and may overlap the input.
@@ -8,6 +8,8 @@
     float32 or float64.
 ``cast(values, dtype)``
     Return an array, a scalar or a sequence as an array of `dtype`.
+``scaled(values, factor)``
+    Return their product.
 ``first_outside(indices, length)``
     Return the first index that is out of range, or None.
 ``take_census(mask)``

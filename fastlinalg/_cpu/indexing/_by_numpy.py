@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastlinalg._cpu import empty
+
 if TYPE_CHECKING:
     from fastlinalg._validate import Array
     from fastlinalg.indexing._plan import Plan
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
 def gather(plan: Plan, mode: Any) -> Array:
     """Return the selected slices in C order."""
-    result = np.empty(plan.shape, plan.view.dtype)
+    result = empty(plan.shape, plan.view.dtype)
     if result.size and mode != "raise":
         np.take(plan.view, plan.indices[0], plan.axes[0], result, mode)
     elif result.size:
