@@ -8,17 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.timing import Case, optional
+from benchmarks.timing import Case, tensor
 from fastlinalg import indexing
 
 Array = NDArray[Any]
 Key = tuple[Any, ...]
-
-torch = optional("torch")
-
-
-def tensor(a: Any) -> Any:
-    return torch.from_numpy(a) if torch and isinstance(a, np.ndarray) else a
 
 
 def named(function: str, a: Array) -> str:

@@ -1,7 +1,6 @@
 """The namespace, threads, signals, and sizes past 32 bits."""
 
 import inspect
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from indexing.samples import assert_same
 from support import run_python
+from support.process import interrupt_delay, needs_posix
 
 from fastlinalg import indexing
 from fastlinalg.indexing import (
@@ -111,7 +111,7 @@ def test_indices_that_change_during_a_call():
     assert not memory[10:].any()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
+@needs_posix
 @pytest.mark.parametrize(
     "call",
     [
@@ -122,20 +122,8 @@ def test_indices_that_change_during_a_call():
     ],
 )
 def test_ctrl_c_stops_a_call_that_would_take_hours(call):
-    code = f"""
-        import signal
-        import numpy as np
-        from fastlinalg.indexing import *
-        nonzero([1])
-        zeros = np.zeros(2**22, np.int8)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print("interrupted")
-    """
-    assert run_python(code) == "interrupted"
+    setup = "from fastlinalg.indexing import *; nonzero([1]); zeros = np.zeros(2**22, np.int8)"
+    assert interrupt_delay(setup, call) < 0.2
 
 
 def test_offsets_past_32_bits(simd):
