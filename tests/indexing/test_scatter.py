@@ -107,6 +107,64 @@ def test_threads_share_out_single_items(simd, count):
             check_put(a, indices, 0.1, True)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("count", [2, 5])
+def test_threads_skip_blocks_of_ordered_indices(simd, count, step):
+    rng = np.random.default_rng(0)
+    a = random_array(rng, (400_000,), "d")[::step]
+    places = np.arange(900_900) * 2 // 3 % len(a)
+    places[::50_001] = 7
+    with threads(count):
+        for accumulate in (False, True):
+            check_put(a, places, random_array(rng, places.shape, "d"), accumulate)
+        check_put(a, places.reshape(-1, 900), random_array(rng, (900,), "d"), True)
+        before, places[-1] = a.copy(), len(a)
+        with pytest.raises(IndexError, match="index 400000 "):
+            index_add(a, places, 1)
+    assert_same(a, before)
+
+
+@pytest.mark.parametrize("dtype", ["e", "f", ">f8", "D"])
+@pytest.mark.parametrize("shape", [(3,), (3, 100_000)])
+def test_sums_report_floating_point_errors(simd, dtype, shape):
+    a, largest = np.zeros(shape, dtype), np.finfo(dtype).max
+    source = np.zeros((2, *shape[1:]), dtype)
+    source.reshape(2, -1)[:, -1] = largest
+    with threads(3):
+        with pytest.warns(RuntimeWarning, match="overflow encountered in add"):
+            index_add(a, [2, 2], source)
+        with np.errstate(all="raise"):
+            index_add(a, [0, 2], source)
+            with pytest.raises(FloatingPointError, match="invalid value encountered in add"):
+                index_add(a, [2], -np.inf)
+
+
+@pytest.mark.parametrize("key", [1, (1, ...), slice(2), [0, 1], [True, True, False]], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        ("b", np.int64(300)),
+        ("b", np.float64("nan")),
+        ("b", [1, 2]),
+        ("?", [1, 2]),
+        ("d", [[1]]),
+        ("O", np.float64(1.5)),
+        ("S2", np.datetime64("2020")),
+    ],
+    ids=str,
+)
+def test_values_convert_as_in_an_assignment(key, dtype, values):
+    got, want = np.zeros((2, 3), dtype)
+    try:
+        want[key] = values
+    except (OverflowError, RuntimeWarning, TypeError, ValueError) as error:
+        with pytest.raises(type(error)):
+            index_put(got, key, values)
+    else:
+        index_put(got, key, values)
+        assert repr(got) == repr(want)
+
+
 @pytest.mark.parametrize("dtype", ["B", "e", "f", "D"])
 def test_long_rows_at_every_alignment(simd, dtype):
     rng = np.random.default_rng(0)
@@ -212,6 +270,7 @@ def test_slices_of_the_target_may_overlap():
     assert total[0] == np.cumsum(frames.ravel())[-1]
 
 
+@np.errstate(all="ignore")
 def test_half_sums_round_as_numpy_does(simd):
     every_half = np.arange(2**16, dtype=np.uint16).view(np.float16)
     rng = np.random.default_rng(0)
@@ -222,8 +281,7 @@ def test_half_sums_round_as_numpy_does(simd):
         -every_half,
         *(rng.permutation(every_half) for _ in "123"),
     ]:
-        with np.errstate(all="ignore"):
-            want = every_half + addend
+        want = every_half + addend
         got = every_half[np.newaxis].copy()
         index_add(got, [0], addend)
         assert_same(np.isnan(got[0]), np.isnan(want))

@@ -6,6 +6,7 @@ from fastlinalg._cpu import empty
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.float cimport DBL_MAX
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport PTRDIFF_MAX, uint64_t
 
@@ -69,6 +70,9 @@ cdef extern from "drivers/indexing/transfer.h" nogil:
         fl_nest slice
         fl_view dense_slices
 
+    ctypedef struct fl_outcome:
+        c_bool invalid, overflowed, made_nan
+
     void fl_view_start(fl_view *view, const char *data)
     void fl_view_append(fl_view *view, ptrdiff_t length, ptrdiff_t stride)
     void fl_nest_add(fl_nest *nest, fl_axis axis)
@@ -77,7 +81,7 @@ cdef extern from "drivers/indexing/transfer.h" nogil:
                          const ptrdiff_t *shape, ptrdiff_t **columns, c_bool *changed)
     fl_status fl_count_nonzero(fl_context *, const char *array, fl_zero_test, const fl_nest *,
                                ptrdiff_t *counts, ptrdiff_t outputs)
-    fl_status fl_run_transfer(fl_context *, const fl_transfer *, c_bool *invalid)
+    fl_status fl_run_transfer(fl_context *, const fl_transfer *, fl_outcome *)
 
 
 def is_number(cnp.dtype dtype):
@@ -254,7 +258,7 @@ cdef run(
     cdef fl_context context = new_context()
     cdef tuple axes = plan.axes, index_shape = plan.index_shape
     cdef fl_selection *selection = &transfer.selection
-    cdef c_bool invalid = False
+    cdef fl_outcome outcome = fl_outcome(False, False, False)
     if transfer.check_first:
         context.interrupted = NULL
     transfer.array = view.data + start
@@ -274,11 +278,16 @@ cdef run(
         for i in range(selection.index_count):
             describe_index(&indices[i], selectors[i], index_shape, view, axes[i])
         with nogil:
-            status = fl_run_transfer(&context, transfer, &invalid)
+            status = fl_run_transfer(&context, transfer, &outcome)
     finally:
         PyMem_Free(indices)
     check(status)
-    return not invalid
+    # Repeating an exception in NumPy has it reported as `np.errstate` asks.
+    if outcome.overflowed:
+        np.add(DBL_MAX, DBL_MAX)
+    if outcome.made_nan:
+        np.add(np.inf, -np.inf)
+    return not outcome.invalid
 
 
 def empty_in_order(plan):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
     from fastlinalg._validate import Array
     from fastlinalg.indexing._plan import Plan
+
+_READS_PER_COPY = 4
 
 
 def cast(values: Any, dtype: np.dtype[Any]) -> Array:
@@ -38,15 +41,14 @@ def gather(
     if view.dtype.hasobject:
         result = _by_numpy.gather(plan, mode) if mode != "raise" or _in_range(plan) else None
     else:
+        if not keep_order and _repays_a_copy(plan):
+            view = np.ascontiguousarray(view)
         if out is not None and _can_gather_into(out, plan):
             result = out
         elif keep_order and not view.flags.c_contiguous:
             result = _drivers.empty_in_order(plan)
         else:
             result = empty(plan.shape, view.dtype)
-        if not keep_order and result.size > 2 * view.size and _has_scattered_rows(plan):
-            # Slices that are read many times are worth turning the result's way first.
-            view = np.ascontiguousarray(view)
         if not _drivers.gather(plan, view, result, mode, result is out):
             return None
     if out is not None and result is not None and result is not out:
@@ -79,10 +81,14 @@ def _in_range(plan: Plan) -> bool:
     )
 
 
-def _has_scattered_rows(plan: Plan) -> bool:
+def _repays_a_copy(plan: Plan) -> bool:
+    """Tell whether scattered slices are read so often that they should be put in C order first."""
     view = plan.view
-    is_sliced = view.ndim - 1 not in plan.axes
-    return is_sliced and view.shape[-1] >= 8 and view.strides[-1] != view.itemsize
+    return (
+        view.strides[-1] != view.itemsize
+        and math.prod(view.shape[plan.axes[0] + 1 :]) >= 8
+        and math.prod(plan.shape) > _READS_PER_COPY * view.size
+    )
 
 
 def _can_gather_into(out: Array, plan: Plan) -> bool:

@@ -78,8 +78,10 @@ FL_INLINE uint16_t sum_to_half(float sum)
     const int32_t odd = magnitude >> HALF_SHIFT & 1;
     const int32_t rounded =
         (magnitude - HALF_REBIAS + (1 << (HALF_SHIFT - 1)) - 1 + odd) >> HALF_SHIFT;
+    /* The factor is 1 unless the half overflows, and then raises that exception. */
+    const float factor = float_from_bits(choose(rounded < HALF_INFINITY, 127 << 23, 254 << 23));
     /* The last place of 0.5 is worth 2^-24, as that of a subnormal half is. */
-    const uint32_t subnormal = bits_of_float(float_from_bits((uint32_t)magnitude) + 0.5f);
+    const uint32_t subnormal = bits_of_float(float_from_bits((uint32_t)magnitude) * factor + 0.5f);
     const uint32_t nan = (uint32_t)magnitude >> HALF_SHIFT & ~(uint32_t)HALF_SIGN;
     uint32_t half = (uint32_t)(rounded < HALF_INFINITY ? rounded : HALF_INFINITY);
     half = choose(rounded < HALF_MIN_NORMAL, subnormal, half);

@@ -5,9 +5,10 @@ enum {
     TILE_BYTES = 32 << 10,   /* per offset, which bounds the time between polls */
     CROSSED_ITEMS = 64,      /* the side of a tile where the two arrays run different ways */
     LOOP_START = 256,        /* the cost of starting a loop, in bytes of traffic */
-    SHARE_BYTES = 2048,      /* the least that a thread should get of a slice of the target */
+    SHARE_BYTES = 4096,      /* the least that a thread should get of a slice of the target */
     PAGE_BYTES = 4096,
     ITEMS_PER_THREAD = 8,
+    FEW_OFFSETS = 1024,
     SAMPLE = 64, /* offsets to judge the rest by */
 };
 
@@ -63,12 +64,20 @@ static bool target_overlaps_itself(const fl_transfer *transfer)
 
 static ptrdiff_t traffic(ptrdiff_t stride) { return fl_min(fl_abs(stride), FL_CACHE_LINE); }
 
+/* Lines that are a multiple of half a page apart evict each other from the first cache. */
+static ptrdiff_t conflicts(fl_axis axis)
+{
+    const bool collide = (axis.array_stride && axis.array_stride % (PAGE_BYTES / 2) == 0) ||
+                         (axis.dense_stride && axis.dense_stride % (PAGE_BYTES / 2) == 0);
+    return collide && axis.length > 8 ? FL_CACHE_LINE / 2 : 0;
+}
+
 /* The cost of an item if this is the innermost loop. Scattered writes are the dearer. */
 static ptrdiff_t loop_cost(fl_axis axis, fl_action action)
 {
     const ptrdiff_t written = action == FL_GATHER ? axis.dense_stride : axis.array_stride;
     return traffic(axis.array_stride) + traffic(axis.dense_stride) + traffic(written) / 4 +
-           LOOP_START / axis.length;
+           conflicts(axis) + LOOP_START / axis.length;
 }
 
 static int cheapest_axis(const fl_nest *nest, fl_action action)
@@ -141,6 +150,13 @@ static ptrdiff_t crossed_length(fl_axis axis)
                                      : 8 * CROSSED_ITEMS;
 }
 
+/* The tile that cuts an axis into as many pieces as `most` does, but into equal ones. */
+static ptrdiff_t even_tile(fl_axis axis, ptrdiff_t most)
+{
+    return most < axis.length ? fl_ceil_div(axis.length, fl_ceil_div(axis.length, most))
+                              : axis.length;
+}
+
 /* Sizes the tile so that what it returns to is still in the cache. */
 static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_mask)
 {
@@ -150,7 +166,10 @@ static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_m
     const ptrdiff_t lines = fl_min(pattern.axis.length, is_mask ? CROSSED_ITEMS : CACHE_BYTES);
     const ptrdiff_t cached_spans = CACHE_BYTES / fl_min(pattern.span, lines * FL_CACHE_LINE);
 
-    tiling->run_tile = TILE_BYTES / size;
+    /* Few offsets leave time for long runs, and threads that share a run slow each other. */
+    const ptrdiff_t long_run =
+        clamp(FEW_OFFSETS / pattern.axis.length, 1, CACHE_BYTES / TILE_BYTES);
+    tiling->run_tile = even_tile(tiling->run, long_run * TILE_BYTES / size);
     if (is_crossed(tiling->run, pattern.axis)) {
         const bool spans_apart = fl_abs(tiling->run.array_stride) >= pattern.span;
         tiling->run_tile = clamp(spans_apart ? cached_spans : CACHE_BYTES, fl_max(line_items, 8),
@@ -163,7 +182,7 @@ static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_m
     if (fl_abs(tiling->rows.array_stride) >= pattern.span)
         tiling->rows_tile = fl_min(
             tiling->rows_tile, fl_max(cached_spans / tiling->run_tile, crossed ? line_items : 1));
-    tiling->rows_tile = clamp(tiling->rows_tile, 1, tiling->rows.length);
+    tiling->rows_tile = even_tile(tiling->rows, fl_max(tiling->rows_tile, 1));
     schedule->batch_length =
         crossed ? fl_min(crossed_length(pattern.axis), CROSSED_ITEMS) : PTRDIFF_MAX;
 }
@@ -200,6 +219,7 @@ static void split_axis(const fl_tiling *tiling, fl_axis axis, fl_action action, 
 typedef struct {
     bool repeats; /* whether they keep returning to a few slices */
     bool jumps;   /* whether neighbours are pages apart, so that the CPU cannot foresee them */
+    bool creeps;  /* whether nearly all neighbours are within two lines of each other */
 } offset_habits;
 
 static offset_habits habits_of(fl_isa isa, const fl_selection *selection, double cycles)
@@ -207,17 +227,18 @@ static offset_habits habits_of(fl_isa isa, const fl_selection *selection, double
     ptrdiff_t offsets[SAMPLE], work[FL_WORK_BYTES(SAMPLE) / sizeof(ptrdiff_t)];
     if (cycles < SAMPLING_CYCLES || selection->census || selection->count < SAMPLE ||
         fl_select(isa, selection, (selection->count - SAMPLE) / 2, SAMPLE, offsets, work) < 0)
-        return (offset_habits){true, false};
+        return (offset_habits){true, false, false};
     uint8_t last_seen[256] = {0};
-    int repeats = 0, jumps = 0;
+    int repeats = 0, jumps = 0, steps = 0;
     for (int i = 1; i < SAMPLE; i++) {
         uint8_t *slot = &last_seen[(uint64_t)offsets[i] * 0x9e3779b97f4a7c15 >> 56];
         const bool is_new = offsets[*slot] != offsets[i];
         *slot = (uint8_t)i;
         repeats += !is_new;
         jumps += is_new & (fl_abs(offsets[i] - offsets[i - 1]) > PAGE_BYTES);
+        steps += fl_abs(offsets[i] - offsets[i - 1]) <= 2 * FL_CACHE_LINE;
     }
-    return (offset_habits){repeats > SAMPLE / 2, jumps > SAMPLE / 2};
+    return (offset_habits){repeats > SAMPLE / 2, jumps > SAMPLE / 2, steps > SAMPLE - 4};
 }
 
 static bool stores_one_slice(const fl_transfer *transfer)
@@ -289,9 +310,9 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
     /* Every owner reads all the indices, which only slices or cache misses repay. */
     const bool has_slices =
         tiling->run_tile * tiling->rows_tile * schedule->item_size >= FL_CACHE_LINE;
-    /* Stores of one value may run in any order. */
+    /* Stores of one value may run in any order, once threads would seldom meet in a line. */
     if (stores_one_slice(transfer) && !habits.repeats && !has_slices &&
-        pattern.span > 4 * CACHE_BYTES)
+        pattern.span > 8 * CACHE_BYTES)
         divide_positions(schedule, transfer, pattern, threads);
     else if (has_slices || (!habits.repeats && touches_more(pattern, 8 * CACHE_BYTES)))
         appoint_owners(schedule, pattern, threads);
@@ -323,6 +344,7 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl
     schedule->slice_by_slice = target_overlaps_itself(transfer);
     if (!schedule->slice_by_slice)
         divide(schedule, context, transfer, pattern, habits);
+    schedule->survey = schedule->owners > 1 && habits.creeps;
     schedule->tiles = fl_tile_count(tiling);
     schedule->parts = fl_ceil_div(fl_positions(selection), schedule->part_length);
 }

@@ -1,19 +1,25 @@
 /* Runs a schedule: turns positions into blocks of offsets, and hands those to the kernels. */
 #include "drivers/indexing/transfer.h"
 
+#include <fenv.h>
+
 #include "drivers/indexing/schedule.h"
 #include "drivers/indexing/tables.h"
+#include "runtime/scratch.h"
 
 enum { BLOCKS_PER_POLL = 4 };
 
 static const double SHORT_SHARE_CYCLES = 2e6;
+static const ptrdiff_t SCATTERED = PTRDIFF_MIN;
 
 typedef struct {
     fl_isa isa;
     const fl_transfer *transfer;
     fl_schedule schedule;
     ptrdiff_t block_length, items, bundles;
-    volatile bool *invalid;
+    /* If there was a survey: for each block, an offset in its one granule, or SCATTERED. */
+    ptrdiff_t *homes;
+    volatile fl_outcome *outcome;
 } transfer_job;
 
 /* The offsets of some consecutive positions. */
@@ -42,17 +48,48 @@ static void keep_owned(const transfer_job *job, offset_block *block, int number)
                                                                dense->ndim > 1 ? NULL : &evenly);
 }
 
+static bool owns(const transfer_job *job, int number, ptrdiff_t offset)
+{
+    const fl_owner owner = {number, job->schedule.owners, job->schedule.granule_bits};
+    ptrdiff_t offsets[1 + FL_SCAN_SLACK] = {offset}, unused[1 + FL_SCAN_SLACK] = {0};
+    return fl_offset_kernels_for(job->isa)->keep_owned(owner, 1, offsets, unused, NULL);
+}
+
+/* Checks the indices, and notes the blocks that only one owner needs to read again. */
+static void survey_blocks(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const transfer_job *job = data;
+    const fl_selection *selection = &job->transfer->selection;
+    ptrdiff_t *offsets = worker->scratch;
+    for (ptrdiff_t block = begin; block < end; block++) {
+        const ptrdiff_t first = block * job->block_length;
+        const ptrdiff_t length = fl_min(job->block_length, selection->count - first);
+        if (fl_select(job->isa, selection, first, length, offsets, offsets + length) < 0) {
+            job->outcome->invalid = true;
+            return;
+        }
+        const uint64_t differing = fl_offset_kernels_for(job->isa)->differing_bits(offsets, length);
+        job->homes[block] = differing >> job->schedule.granule_bits ? SCATTERED : offsets[0];
+    }
+}
+
 static bool fill_block(const transfer_job *job, offset_block *block, ptrdiff_t length,
                        ptrdiff_t limit, int owner)
 {
     const fl_transfer *transfer = job->transfer;
+    const ptrdiff_t home = job->homes ? job->homes[block->begin / job->block_length] : SCATTERED;
+    if (home != SCATTERED && !owns(job, owner, home)) {
+        block->selected = length;
+        block->count = 0;
+        return true;
+    }
     block->count = block->selected = fl_select(job->isa, &transfer->selection, block->begin, length,
                                                block->offsets, block->work);
     if (block->selected < 0 || block->first + block->selected > limit)
         return false;
     if (transfer->dense_slices.ndim > 1)
         fl_view_offsets(&transfer->dense_slices, block->first, block->count, block->dense_offsets);
-    if (job->schedule.owners > 1)
+    if (job->schedule.owners > 1 && home == SCATTERED)
         keep_owned(job, block, owner);
     return true;
 }
@@ -147,39 +184,71 @@ static void run_bundles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
         begin = begin * job->items / job->bundles;
         end = end * job->items / job->bundles;
     }
-    for (ptrdiff_t item = begin; item < end && !*job->invalid; item++)
+    /* Clearing is much slower than testing. */
+    if (fetestexcept(FE_OVERFLOW | FE_INVALID))
+        feclearexcept(FE_OVERFLOW | FE_INVALID);
+    for (ptrdiff_t item = begin; item < end && !job->outcome->invalid; item++)
         if (!run_item(job, item, &block, worker))
-            *job->invalid = true;
+            job->outcome->invalid = true;
+    if (fetestexcept(FE_OVERFLOW))
+        job->outcome->overflowed = true;
+    if (fetestexcept(FE_INVALID))
+        job->outcome->made_nan = true;
 }
 
-fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, bool *invalid)
+static size_t scratch_bytes(const transfer_job *job)
+{
+    return (size_t)(2 * (job->block_length + FL_SCAN_SLACK)) * sizeof(ptrdiff_t) +
+           (size_t)FL_WORK_BYTES(job->block_length);
+}
+
+static fl_status survey(fl_context *context, transfer_job *job)
+{
+    const ptrdiff_t blocks = fl_ceil_div(job->transfer->selection.count, job->block_length);
+    job->homes = fl_allocate((size_t)blocks * sizeof *job->homes);
+    if (!job->homes)
+        return FL_NO_MEMORY;
+    const fl_loop loop = {survey_blocks, job, blocks, (double)job->block_length,
+                          scratch_bytes(job)};
+    return fl_parallel_for(context, &loop);
+}
+
+static fl_status run_job(fl_context *context, transfer_job *job)
+{
+    const fl_schedule *schedule = &job->schedule;
+    job->items =
+        schedule->slice_by_slice ? 1 : schedule->tiles * schedule->parts * schedule->owners;
+    /* In a short job each thread gets one bundle, so a repeated call finds its lines where they
+     * were. */
+    const int threads = fl_threads_for(context, schedule->cycles);
+    job->bundles =
+        schedule->cycles < threads * SHORT_SHARE_CYCLES ? fl_min(threads, job->items) : job->items;
+    const fl_loop loop = {run_bundles, job, job->bundles, schedule->cycles / (double)job->bundles,
+                          scratch_bytes(job)};
+    return fl_parallel_for(context, &loop);
+}
+
+fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, fl_outcome *outcome)
 {
     const fl_selection *selection = &transfer->selection;
     bool is_empty = !selection->count || !transfer->item_size || !fl_nest_size(&transfer->slice);
     for (int i = 0; i < selection->index_count; i++)
         is_empty |= selection->indices[i].axis.extent == 0;
-    if (transfer->check_first || is_empty) {
-        const fl_status status = fl_check_indices(context, selection, invalid);
-        if (status != FL_OK || *invalid || is_empty)
-            return status;
-    }
+    if (is_empty)
+        return fl_check_indices(context, selection, &outcome->invalid);
 
     transfer_job job = {.isa = context->isa,
                         .transfer = transfer,
                         .block_length = fl_block_length(selection),
-                        .invalid = invalid};
-    const fl_schedule *schedule = &job.schedule;
+                        .outcome = outcome};
     fl_make_schedule(context, transfer, &job.schedule);
-    job.items = schedule->slice_by_slice ? 1 : schedule->tiles * schedule->parts * schedule->owners;
-    /* In a short job each thread gets one bundle, so a repeated call finds its lines where they
-     * were. */
-    const int threads = fl_threads_for(context, schedule->cycles);
-    job.bundles =
-        schedule->cycles < threads * SHORT_SHARE_CYCLES ? fl_min(threads, job.items) : job.items;
-    const ptrdiff_t scratch =
-        2 * (job.block_length + FL_SCAN_SLACK) * (ptrdiff_t)sizeof(ptrdiff_t) +
-        FL_WORK_BYTES(job.block_length);
-    return fl_parallel_for(context,
-                           &(fl_loop){run_bundles, &job, job.bundles,
-                                      schedule->cycles / (double)job.bundles, (size_t)scratch});
+    fl_status status = FL_OK;
+    if (job.schedule.survey)
+        status = survey(context, &job);
+    else if (transfer->check_first)
+        status = fl_check_indices(context, selection, &outcome->invalid);
+    if (status == FL_OK && !outcome->invalid)
+        status = run_job(context, &job);
+    fl_free(job.homes);
+    return status;
 }

@@ -18,8 +18,14 @@ typedef struct {
     fl_view dense_slices; /* where the dense array has the slices, in their order */
 } fl_transfer;
 
-/* Sets `*invalid` for an index out of range, or a mask that no longer fits its census. Neither
- * leads to an access out of bounds, even if another thread causes it during the call. */
-fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, bool *invalid);
+/* Starts as zeros. */
+typedef struct {
+    /* An index is out of range, or a mask no longer fits its census. Neither leads to an access out
+     * of bounds, even if another thread causes it during the call. */
+    bool invalid;
+    bool overflowed, made_nan; /* the floating-point exceptions of sums */
+} fl_outcome;
+
+fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, fl_outcome *outcome);
 
 #endif

@@ -93,6 +93,8 @@ typedef struct {
      */
     ptrdiff_t (*keep_owned)(fl_owner owner, ptrdiff_t count, ptrdiff_t *offsets,
                             ptrdiff_t *dense_offsets, const fl_progression *dense);
+    /* The bits in which some offset differs from the first. */
+    uint64_t (*differing_bits)(const ptrdiff_t *offsets, ptrdiff_t count);
 } fl_offset_kernels;
 
 /* Finding nonzeros. */

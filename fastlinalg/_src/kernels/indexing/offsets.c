@@ -150,5 +150,13 @@ static ptrdiff_t keep_owned(fl_owner owner, ptrdiff_t count, ptrdiff_t *offsets,
     return kept;
 }
 
-const fl_offset_kernels FL_VARIANT(fl_offset_kernels) = {widen,         fold,        in_range,
-                                                         offsets_along, scale_steps, keep_owned};
+static uint64_t differing_bits(const ptrdiff_t *offsets, ptrdiff_t count)
+{
+    uint64_t bits = 0;
+    for (ptrdiff_t i = 0; i < count; i++)
+        bits |= (uint64_t)(offsets[i] ^ offsets[0]);
+    return bits;
+}
+
+const fl_offset_kernels FL_VARIANT(fl_offset_kernels) = {
+    widen, fold, in_range, offsets_along, scale_steps, keep_owned, differing_bits};
