@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Block = NDArray[Any]
 
+_LONG_SUM = 128
 _PARAMETERS = dict.fromkeys(("seuclidean", "se", "s"), "V") | dict.fromkeys(
     ("mahalanobis", "mahal", "mah"), "VI"
 )
@@ -27,7 +28,11 @@ def missing_parameter(metric: object, options: dict[str, Any]) -> str | None:
 
 @np.errstate(over="ignore")
 def _rounded(columns: Block, working: np.dtype[Any]) -> Block:
-    return np.ascontiguousarray(columns.astype(working, copy=False), np.float64)
+    """Return the values in float64, in the layout of one machine, which sets the order of sums."""
+    columns = columns.astype(working, copy=False)
+    if columns.shape[-1] > _LONG_SUM:
+        return np.ascontiguousarray(columns, np.float64)
+    return np.ascontiguousarray(columns.mT, np.float64).mT
 
 
 def _exponents(largest: Block, limit: int) -> Block:

@@ -105,6 +105,14 @@ def test_estimates_are_those_of_one_machine(metric, dtype, kind):
     assert_allclose(lazy, matrix, rtol=1e-13 if dtype is np.float64 else 1e-5)
 
 
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+@pytest.mark.parametrize("shape", [(9, 1), (128, 5), (129, 5), (2000, 40), (2, 100, 1)], ids=str)
+def test_estimates_have_the_same_bits_at_every_size(metric, shape):
+    a = points(*shape)
+    lazy = nearest(da.from_array(a, 700), metric=metric)
+    assert_same_neighbours(lazy, distance.nearest(a, metric=metric))
+
+
 @pytest.mark.parametrize("metric", ["cityblock", "seuclidean", "mahalanobis"])
 def test_leading_axes_broadcast(metric):
     a, b = points(2, 1, 9, 3), points(3, 11, 3, seed=1)
