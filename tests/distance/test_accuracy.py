@@ -197,6 +197,14 @@ def test_a_million_columns(simd, p, dtype):
     assert_allclose(got, want, **promised("minkowski", dtype))
 
 
+def test_two_sums_that_round_in_opposite_directions(simd):
+    # After the first column, each term is just off half a unit in the last place of its sum.
+    x, y = np.full((2, 256), [[0.5 * 2**-23], [-0.01 * 2**-23]], np.float32)
+    x[0], y[0] = 1, 0
+    got = cdist(np.tile(x, (24, 1)), np.tile(y, (64, 1)), "braycurtis", dtype=np.float32)
+    assert_allclose(got, exact("braycurtis", x, y), **promised("braycurtis", np.float32))
+
+
 @pytest.fixture
 def shortcuts(monkeypatch):
     """Let small inputs go through dot products; list, for each call, whether it did."""

@@ -41,9 +41,11 @@ void KERNEL(pack)(const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_
 
 /* How many terms are added in sequence. In the worst case each costs half a unit in the last
  * place, and the budget is 167 of those in float and 900 in double; a sum of products has to
- * leave room for cancellation. */
+ * leave room for cancellation, and the two sums of a ratio share one budget. */
 FL_INLINE ptrdiff_t run_length(fl_term term)
 {
+    if (term == FL_BRAY_CURTIS)
+        return BY_TYPE(64, FL_DEPTH);
     return term == FL_PRODUCT ? 64 : term == FL_LARGEST ? FL_DEPTH : BY_TYPE(128, FL_DEPTH);
 }
 
