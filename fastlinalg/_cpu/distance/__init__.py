@@ -9,7 +9,7 @@ from fastlinalg._cpu import _runtime
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._gradients import gradients as gradients
 from fastlinalg._cpu.distance._recipes import recipe_for
-from fastlinalg._cpu.distance._rows import both_ready, readable
+from fastlinalg._cpu.distance._rows import both_ready
 from fastlinalg._cpu.distance._shortcuts import shortcut_for
 from fastlinalg._validate import Array
 
@@ -24,7 +24,7 @@ _ROWS_PER_NEIGHBOUR = 256  # in a part of the rows searched, so that its filter 
 
 def paired(metric: "Metric", x: Array, y: Array, out: Array) -> None:
     """Write the distance from each row of x to its row of y."""
-    _native.paired(recipe_for(metric, x, y), readable(x), readable(y), out)
+    _native.paired(recipe_for(metric, x, y), x, y, out)
 
 
 def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
@@ -50,8 +50,6 @@ def nearest(metric: "Metric", x: Array, y: Array | None, distances: Array, indic
     tiled = m > _MOST_ROWS_STREAMED
     if tiled:
         x, y = both_ready(recipe, x, y)
-    else:
-        x, y = readable(x), None if y is None else readable(y)
     shortcut = shortcut_for(recipe, x, y, searching=True) if tiled else None
 
     threads = _runtime.threads()

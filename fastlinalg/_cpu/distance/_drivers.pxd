@@ -23,9 +23,10 @@ cdef extern from "drivers/distance/distance.h" nogil:
         const void *form
 
     ctypedef enum fl_element:
-        FL_FLOAT32, FL_FLOAT64, FL_BOOL
+        FL_FLOAT32, FL_FLOAT64, FL_FLOAT16, FL_BOOL
         FL_INT8, FL_INT16, FL_INT32, FL_INT64
         FL_UINT8, FL_UINT16, FL_UINT32, FL_UINT64
+        FL_SWAPPED
 
     ctypedef struct fl_matrix:
         char *data

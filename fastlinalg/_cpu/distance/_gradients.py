@@ -6,7 +6,7 @@ from fastlinalg import _cpu, _progress
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._recipes import recipe_for
-from fastlinalg._cpu.distance._rows import both_ready, readable
+from fastlinalg._cpu.distance._rows import both_ready
 from fastlinalg._validate import Array
 
 if TYPE_CHECKING:
@@ -46,16 +46,15 @@ def gradients(
 ) -> tuple[Array, ...]:
     """Return the gradients with respect to x and, if there is one, y."""
     recipe = recipe_for(metric, x, y)
-    given = [readable(a) for a in (x, y) if a is not None]
+    given = [a for a in (x, y) if a is not None]
     results = tuple(_cpu.empty(a.shape, recipe.dtype) for a in given)
     if recipe.term == "DIFFERENT" or grad.size == 0 or recipe.width == 0:
         for result in results:
             result.fill(0)
         return results
 
-    x, y = both_ready(recipe, given[0], None if y is None else given[1])
-    grad = readable(grad)
-    dist = readable(dist) if dist is not None and recipe.slope_needs_distance else None
+    x, y = both_ready(recipe, x, y)
+    dist = dist if recipe.slope_needs_distance else None
     if dist is not None and recipe.term == "LARGEST" and dist.dtype != recipe.dtype:
         dist = None  # the largest coordinate is found by equality, which needs the same rounding
     if dist is None and recipe.slope_needs_distance and is_paired and y is not None:

@@ -83,19 +83,24 @@ cdef class Recipe:
         return (
             self.metric.transform == c.FL_AS_IS
             and a.descr.type_num == self.dtype.type_num
-            and cnp.PyArray_ISALIGNED(a)
+            and cnp.PyArray_ISBEHAVED_RO(a)
             and (a.strides[last] == cnp.PyArray_ITEMSIZE(a) or a.shape[last] <= 1)
         )
 
 
-cdef c.fl_element element_of(cnp.ndarray a) noexcept:
+cdef int native_element_of(cnp.ndarray a) noexcept:
     cdef int kind = a.descr.type_num, size = cnp.PyArray_ITEMSIZE(a)
     if cnp.PyTypeNum_ISFLOAT(kind):
-        return c.FL_FLOAT32 if size == 4 else c.FL_FLOAT64
+        return c.FL_FLOAT64 if size == 8 else c.FL_FLOAT32 if size == 4 else c.FL_FLOAT16
     if cnp.PyTypeNum_ISBOOL(kind):
         return c.FL_BOOL
     cdef int narrowest = c.FL_INT8 if cnp.PyTypeNum_ISSIGNED(kind) else c.FL_UINT8
-    return <c.fl_element>(narrowest + (size > 1) + (size > 2) + (size > 4))
+    return narrowest + (size > 1) + (size > 2) + (size > 4)
+
+
+cdef c.fl_element element_of(cnp.ndarray a) noexcept:
+    cdef int order = c.FL_SWAPPED if cnp.PyArray_ISBYTESWAPPED(a) else 0
+    return <c.fl_element>(native_element_of(a) + order)
 
 
 cdef void start(c.fl_job *job, Recipe recipe, cnp.ndarray shaped, int inner_axes) noexcept:

@@ -1,24 +1,13 @@
 """Rows in the forms that the kernels can read."""
 
-import numpy as np
-
 from fastlinalg import _cpu
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._validate import Array
 
 
-def readable(a: Array) -> Array:
-    """Return the array in a dtype that the kernels can read."""
-    dtype = a.dtype
-    if dtype.char == "e":
-        return a.astype(np.float32)
-    return a if dtype.isnative else a.astype(dtype.newbyteorder())
-
-
 def _ready(recipe: Recipe, a: Array) -> Array:
     """Return rows as tiles need them: the array itself if possible, or else the one copy."""
-    a = readable(a)
     if recipe.is_ready(a):
         return a
     out = _cpu.empty((*a.shape[:-1], recipe.width), recipe.dtype)

@@ -11,6 +11,7 @@
 #define FL_ELEMENTS(X)                                                                             \
     X(FL_FLOAT32, float)                                                                           \
     X(FL_FLOAT64, double)                                                                          \
+    X(FL_FLOAT16, uint16_t)                                                                        \
     X(FL_BOOL, uint8_t)                                                                            \
     X(FL_INT8, int8_t)                                                                             \
     X(FL_INT16, int16_t)                                                                           \
@@ -22,7 +23,9 @@
     X(FL_UINT64, uint64_t)
 
 #define FL_ELEMENT_NAME(name, type) name,
-typedef enum { FL_ELEMENTS(FL_ELEMENT_NAME) } fl_element;
+typedef enum {
+    FL_ELEMENTS(FL_ELEMENT_NAME) FL_SWAPPED = 16 /* added to an element of the other byte order */
+} fl_element;
 
 /* Only `load` takes any element and layout. Other kernels need *ready* rows: transformed, of the
  * working type, aligned to it, and with adjacent columns. */

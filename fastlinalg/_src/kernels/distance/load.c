@@ -8,15 +8,40 @@
 enum { STRIDED_COLUMNS = 128 };
 enum { SHORT_LINE = 8 };
 
+/* Without branches, so that a loop of these is vectorised. */
+FL_INLINE float from_half(uint32_t half)
+{
+    const uint32_t size = half & 0x7fff, subnormal = size < 0x400, finite = size < 0x7c00;
+    /* A subnormal borrows the smallest exponent, and gives back the leading 1 that this implies. */
+    const uint32_t parts[2] = {(size << 13) + ((224 - 112 * finite + subnormal) << 23),
+                               subnormal * (113 << 23)};
+    float whole, implied;
+    memcpy(&whole, &parts[0], sizeof whole);
+    memcpy(&implied, &parts[1], sizeof implied);
+    return (whole - implied) * (float)(1 - (int32_t)(half >> 14 & 2));
+}
+
+FL_INLINE void copy_reversed(char *to, const char *from, size_t size)
+{
+    FL_UNROLL for (size_t byte = 0; byte < size; byte++)
+        to[byte] = from[size - 1 - byte];
+}
+
 #define DEFINE_CONVERT(name, type)                                                                 \
-    FL_INLINE real convert_##name(const char *from)                                                \
+    FL_INLINE real convert_##name(const char *from, bool swapped)                                  \
     {                                                                                              \
         type value;                                                                                \
-        memcpy(&value, from, sizeof value);                                                        \
+        if (swapped)                                                                               \
+            copy_reversed((char *)&value, from, sizeof value);                                     \
+        else                                                                                       \
+            memcpy(&value, from, sizeof value);                                                    \
+        if (name == FL_FLOAT16)                                                                    \
+            return (real)from_half((uint32_t)value);                                               \
         return name == FL_BOOL ? (real)(value != 0) : (real)value;                                 \
     }
-#define CONVERT(name, type) element == name ? convert_##name(from):
-#define SIZE_OF(name, type) element == name ? (ptrdiff_t)sizeof(type):
+#define CONVERT(name, type)                                                                        \
+    element % FL_SWAPPED == name ? convert_##name(from, element >= FL_SWAPPED):
+#define SIZE_OF(name, type) element % FL_SWAPPED == name ? (ptrdiff_t)sizeof(type):
 
 FL_ELEMENTS(DEFINE_CONVERT)
 FL_INLINE real convert(fl_element element, const char *from) { return FL_ELEMENTS(CONVERT) 0; }
@@ -98,8 +123,9 @@ void KERNEL(load)(const fl_matrix *source, ptrdiff_t rows, ptrdiff_t columns,
         rows = lines;
     }
 #define LOAD(name, type)                                                                           \
-    case name: load(name, from, rows, columns, to); break;
-    switch (from.element) {
+    case name: load(name, from, rows, columns, to); break;                                         \
+    case name + FL_SWAPPED: load(name + FL_SWAPPED, from, rows, columns, to); break;
+    switch ((int)from.element) {
         FL_ELEMENTS(LOAD)
     }
 }
