@@ -1,6 +1,7 @@
 """The parameters that can come from the data: `V` of seuclidean and `VI` of mahalanobis."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastlinalg.spatial._metrics import Metric
 
 SCALED_METRICS = ("seuclidean", "mahalanobis")
 _LONG_SUM = 128
+_BLOCK_VALUES = 1 << 18
 _TAME_EXPONENTS = {"f": 32, "d": 256}  # a quarter of the range
 
 
@@ -30,40 +32,78 @@ def entries(x: Array, y: Array | None, batch: Shape) -> Iterator[tuple[Shape, Ar
         yield index, x[index], None if y is None else y[index]
 
 
-def _rows(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Array:
-    """Return a copy of all the points, rounded to `dtype`, as one matrix of float64."""
-    size = x.shape[-1]
-    sets = [a.reshape(-1, size).astype(dtype, copy=False) for a in (x, y) if a is not None]
+def _joined(sets: list[Array], dtype: np.dtype[Any]) -> Array:
+    """Return a copy of these points, rounded to `dtype`, as one matrix of float64."""
     count = sum(map(len, sets))
     # NumPy sums pairwise along adjacent values alone, and long sums need that.
-    out = np.empty((count, size), order="F" if count > _LONG_SUM else "C")
-    return np.concatenate(sets, out=out)
+    out = np.empty((count, sets[0].shape[1]), order="F" if count > _LONG_SUM else "C")
+    return np.concatenate([a.astype(dtype, copy=False) for a in sets], out=out)
+
+
+def _blocks(x: Array, y: Array | None, dtype: np.dtype[Any], fewest: int) -> Iterable[Array]:
+    """Return copies of all the points in pieces that take little memory and time."""
+    size = x.shape[-1]
+    sets = [a.reshape(-1, size) for a in (x, y) if a is not None]
+    step = max(_BLOCK_VALUES // size, fewest)
+    if sum(map(len, sets)) <= step:
+        return [_joined(sets, dtype)]
+    return (_joined([a[i : i + step]], dtype) for a in sets for i in range(0, len(a), step))
 
 
 def _scaled(a: Array, exponents: Array) -> Array:
-    return np.ldexp(a.astype(np.float64, copy=False), -exponents)
+    return np.ldexp(a, -exponents, dtype=np.float64)
 
 
-def _centre(rows: Array) -> Array:
-    rows -= rows[:1].copy()  # far from the origin, the mean alone would be too coarse
-    rows -= np.add.reduce(rows) / len(rows)
-    return rows
+def _squares(rows: Array) -> Array:
+    return np.asarray(np.add.reduce(np.square(rows, out=rows)))
 
 
-def _variances(rows: Array) -> Array:
-    squares = np.square(_centre(rows), out=rows)
-    return np.asarray(np.add.reduce(squares) / (len(rows) - 1))
+def _products(rows: Array) -> Array:
+    return rows.T @ rows
 
 
-def _inverse_covariance(rows: Array) -> Array:
-    count, size = rows.shape
+def _spread(blocks: Iterable[Array], moment: Callable[[Array], Array]) -> Array:
+    """Return the variances or the covariance, as `moment` is `_squares` or `_products`."""
+    pieces = iter(blocks)
+    rows = next(pieces)
+    origin = rows[:1].copy()  # far from 0, the mean alone would be too coarse
+
+    def about_mean(rows: Array) -> tuple[Array, Array]:
+        rows -= origin
+        mean = np.add.reduce(rows) / len(rows)
+        rows -= mean
+        return mean, moment(rows)
+
+    count, (mean, total) = len(rows), about_mean(rows)
+    rest: Any = 0.0
+    for rows in pieces:
+        own_mean, own_total = about_mean(rows)
+        shift, share = own_mean - mean, len(rows) / (count + len(rows))
+        mean += share * shift
+        rest += own_total + count * share * moment(shift[None])
+        before, total = total, total + rest
+        rest -= total - before  # compensated, since there can be many blocks
+        count += len(rows)
+    return total / (count - 1)
+
+
+def _check_count(x: Array, y: Array | None) -> None:
+    size = x.shape[-1]
+    count = (x.size + (0 if y is None else y.size)) // size
     if count <= size:
         raise ValueError(
             f"The number of observations ({count}) is too small to estimate VI for {size} "
             f"columns; pass VI, or at least {size + 1} observations"
         )
+
+
+def _with_spread(metric: Metric, spread: Array) -> Metric:
+    """Return the metric for these variances, or this covariance."""
+    name, dtype = metric.name, metric.dtype
+    if spread.ndim == 1:
+        return Metric(name, dtype, weights=(1 / spread).astype(dtype))
     try:
-        return np.linalg.inv(_centre(rows).T @ rows / (count - 1))
+        return Metric(name, dtype, form=np.linalg.inv(spread).astype(dtype))
     except np.linalg.LinAlgError:
         raise np.linalg.LinAlgError(
             "Singular matrix: the covariance of the points has no inverse; pass VI"
@@ -71,33 +111,34 @@ def _inverse_covariance(rows: Array) -> Array:
 
 
 def _part(place: tuple[Any, ...], metric: Metric, x: Array, y: Array | None) -> Part:
-    dtype, variances, form = metric.dtype, metric.variances, metric.form
-    if form is not None or not x.shape[-1]:
+    dtype, given = metric.dtype, metric.variances
+    if metric.form is not None or not x.shape[-1]:
         return Part(place, metric, x, y)
+    moment, fewest = _squares, 4  # rows in a block, to repay the cost of merging it
+    if metric.name == "mahalanobis":
+        _check_count(x, y)
+        moment, fewest = _products, 1024
+    blocks = functools.partial(_blocks, x, y, dtype, fewest)
+    spread = _spread(blocks(), moment) if given is None else given
+    variances = spread if spread.ndim == 1 else spread.diagonal()
     limit = _TAME_EXPONENTS[dtype.char]
-    if metric.name == "seuclidean":
-        found = _variances(_rows(x, y, dtype)) if variances is None else variances
-        if 4.0**-limit < found.min() and found.max() < 4.0**limit:
-            return Part(place, Metric(metric.name, dtype, weights=(1 / found).astype(dtype)), x, y)
+    if 4.0**-limit < variances.min() and variances.max() < 4.0**limit:
+        return Part(place, _with_spread(metric, spread), x, y)
 
     # Both metrics ignore a column's scale, so one whose square is out of range can be rescaled.
-    if variances is not None:
-        exponents = np.frexp(variances)[1] // 2
+    if given is not None:
+        exponents = np.frexp(given)[1] // 2
         exponents[np.abs(exponents) < 2 * limit - 2] = 0
-        variances = np.ldexp(variances, -2 * exponents)
+        spread = np.ldexp(given, -2 * exponents)
     else:
-        rows = _rows(x, y, dtype)
-        exponents = np.frexp(np.abs(rows).max(0, initial=0))[1]
+        largest = (np.abs(rows).max(0, initial=0) for rows in blocks())
+        exponents = np.frexp(functools.reduce(np.maximum, largest))[1]
         exponents[np.abs(exponents) < limit] = 0
-        rows = _scaled(rows, exponents) if exponents.any() else rows
-        if metric.name == "seuclidean":
-            variances = _variances(rows)
-        else:
-            form = _inverse_covariance(rows).astype(dtype)
+        if exponents.any():
+            spread = _spread((_scaled(rows, exponents) for rows in blocks()), moment)
     if exponents.any():
         x, y = _scaled(x, exponents), None if y is None else _scaled(y, exponents)
-    weights = None if variances is None else (1 / variances).astype(dtype)
-    return Part(place, Metric(metric.name, dtype, weights=weights, form=form), x, y)
+    return Part(place, _with_spread(metric, spread), x, y)
 
 
 def settle(metric: Metric, x: Array, y: Array | None, batch: Shape) -> list[Part]:

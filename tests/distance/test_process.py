@@ -12,6 +12,7 @@ from support.process import interrupt_delay, needs_linux, needs_posix, peak_mega
 from fastlinalg.spatial import distance as d
 
 IMPORT = "from fastlinalg.spatial.distance import *; "
+RANDOM = "x = np.random.default_rng(0).random"
 X, LONG = normal(700, 300), normal(20, 30_000)
 CALLS = {
     "pdist": lambda: d.pdist(X),
@@ -64,6 +65,8 @@ def test_a_forked_child_finishes():
         "pdist(np.broadcast_to(x.reshape(6, -1), (9999, 6, 10**6)))",
         "pdist(x * 1e300, 'minkowski', p=0.7, w=np.full(1000, 1e200))",
         "paired_distances(x[:, None], x, 'jensenshannon')",
+        "paired_distances(np.broadcast_to(x[0], (10**7, 1000)), x[1], 'seuclidean')",
+        "paired_distances(np.broadcast_to(x[0].astype('f2'), (10**7, 1000)), x[1])",
         "nearest(x.reshape(-1, 10))",
         "cdist_grad(x, x, np.broadcast_to(1.0, (6000, 6000)), 'minkowski', p=2.7)",
     ],
@@ -80,6 +83,11 @@ def test_ctrl_c(call):
         ("x = np.ones((3000, 2000), order='F')", "pdist(x)", 35 + 46 + 10),
         ("x = np.ones((10**5, 200), 'f4')", "paired_distances(x, x[::-1], 'cosine')", 10),
         ("x = np.ones((10**5, 200), 'f4')", "cdist(x[:1], x)", 10),
+        ("x = np.ones((10**5, 200), '>f4')", "paired_distances(x, x[::-1])", 10),
+        ("x = np.ones((10**5, 100), 'f2')", "cdist(x[:3], x)", 77 + 15),
+        ("x = np.ones((3000, 2)); g = np.ones((3000, 3000), 'f2')", "cdist_grad(x, x, g)", 10),
+        (RANDOM + "((10**5, 100), 'f4')", "paired_distances(x, x[::-1], 'seuclidean')", 15),
+        (RANDOM + "((10**5, 100))", "cdist(x[:3], x, 'mahalanobis')", 77 + 25),
         ("x = np.sin(np.ones((8000, 9)).cumsum(0)); g = np.ones(31996000)", "pdist_grad(x, g)", 50),
         ("x = np.sin(np.ones((40_000, 9)).cumsum(0))", "nearest(x, k=10)", 100),
     ],

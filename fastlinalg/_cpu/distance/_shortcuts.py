@@ -4,11 +4,12 @@ Each comes with a `slack`: a sum below ``slack * (x.x + y.y)`` may have cancelle
 computes that pair again without the shortcut. In a search it is the filter's margin instead.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlinalg import _cpu
+from fastlinalg import _cpu, _progress
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._recipes import plain_recipe
@@ -36,6 +37,7 @@ _FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_TERMS = (
     1e8,
 )  # for the products to repay their set-up
 _CENTRE_SAMPLE, _PAIR_SAMPLE = 31, 128
+_WHITENED_AT_ONCE = 1 << 19  # values, of which a centred copy is made
 _MOST_DOUBTS = 0.02  # of the pairs; each costs as much as ten in a tile
 
 
@@ -119,10 +121,17 @@ def _by_whitening(form: Array, x: Array, y: Array | None, searching: bool) -> Sh
     factor, signs = _factor(form)
     factor = np.ascontiguousarray(factor, dtype)
     centre = _centre(x if y is None else y)
+    products = plain_recipe(dtype, columns, "PRODUCT")
+    step = max(_FEWEST_ROWS, _WHITENED_AT_ONCE // max(columns, 1))
 
     def whiten(rows: Array) -> Array:
         out = _cpu.empty(rows.shape, dtype)
-        _native.all_pairs(plain_recipe(dtype, columns, "PRODUCT"), rows - centre, factor, out, None)
+        count = math.prod(rows.shape[:-1])
+        source, target = rows.reshape(count, columns), out.reshape(count, columns)
+        starts = range(0, count, step)
+        for start in _progress.steps(starts, len(starts)):
+            part = slice(start, start + step)
+            _native.all_pairs(products, source[part] - centre, factor, target[part], None)
         return out
 
     # A whitened row errs by some epsilons of its norm; these keep that within the tolerance.
@@ -131,7 +140,7 @@ def _by_whitening(form: Array, x: Array, y: Array | None, searching: bool) -> Sh
     else:
         slack = 1e-7 if searching else 2**-14
     recipe = plain_recipe(dtype, columns, "SQUARE", 2, signs)
-    return _with_norms(recipe, whiten(x), None if y is None else whiten(y), None, slack)
+    return _with_norms(recipe, whiten(x), None if y is None or y is x else whiten(y), None, slack)
 
 
 def shortcut_for(
