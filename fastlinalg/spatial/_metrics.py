@@ -88,12 +88,12 @@ def is_binary(*arrays: Array | None) -> bool:
     )
 
 
-def has_kernel(record: Record, x: Array, y: Array | None, options: Mapping[str, Any]) -> bool:
+def has_kernel(record: Record, x: Array, y: Array | None) -> bool:
     """Return whether the kernels give these sets of points SciPy's meaning."""
     if not (is_real(x) and (y is None or is_real(y))):
         return False
     # Of the boolean metrics, SciPy's pdist and cdist do arithmetic on the values in this one alone.
-    return record.name != "dice" or options.get("w") is not None or is_binary(x, y)
+    return record.name != "dice" or is_binary(x, y)
 
 
 def real_number(value: object, name: str) -> float:

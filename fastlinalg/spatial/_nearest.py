@@ -83,7 +83,7 @@ def nearest(
     working = _arguments.working_dtype(dtype)
     record = _metrics.lookup(metric)
     parsed = _metrics.parse(record, kwargs, working, x.shape[-1]) if record else None
-    on_kernels = record and _metrics.has_kernel(record, x, y, kwargs)
+    on_kernels = record and _metrics.has_kernel(record, x, y)
 
     distances = backend.empty((*batch, x.shape[-2], k), working)
     indices = backend.empty(distances.shape, np.intp)

@@ -44,7 +44,7 @@ def _distances(
     working = _arguments.working_dtype(dtype, typed_out)
     parsed = _metrics.parse(record, options, working, x.shape[-1]) if record else None
 
-    if not (record and parsed and _metrics.has_kernel(record, x, y, options)):
+    if not (record and parsed and _metrics.has_kernel(record, x, y)):
         if dtype is None and getattr(out, "dtype", None) == np.longdouble:
             working = np.dtype(np.longdouble)
         target = None if out is None else _arguments.check_out(backend, out, shape, working)

@@ -25,6 +25,10 @@ def _stretched(x: Array, y: Array) -> tuple[Array, Array]:
     return x, y
 
 
+def _is_wide_integer(a: Array) -> bool:
+    return a.dtype.kind in "iu" and a.dtype.itemsize == 8
+
+
 def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
     backend = _backend.select(u, v)
     x, y = _validate.array(backend, u, "u"), _validate.array(backend, v, "v")
@@ -43,6 +47,8 @@ def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
     ):
         return _handover.between_vectors(name, x, y, shape, options)
     metric = _metrics.parse(record, options, _arguments.FLOAT64, x.shape[-1])
+    if name == "hamming" and _is_wide_integer(x) and _is_wide_integer(y):
+        x, y = x != y, np.zeros(x.shape[-1], bool)  # float64 cannot tell such labels apart
     out = backend.empty(shape, _arguments.FLOAT64)
     write_distances(backend, metric, x, y, out, True)
     return out[()]
@@ -513,7 +519,10 @@ def seuclidean(u: ArrayLike, v: ArrayLike, V: ArrayLike) -> Any:
     >>> float(seuclidean([0, 0], [3, 8], [1, 4]))
     5.0
     """
-    return _between("seuclidean", u, v, V=_required(V, "V"))
+    variances = _arguments.real_array(_cpu, _backend.on_host(_required(V, "V")), "V")
+    if (variances < 0).any():
+        raise ValueError(f"V must be non-negative; got {variances.min()}")
+    return _between("seuclidean", u, v, V=variances)
 
 
 def sokalsneath(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:

@@ -111,6 +111,51 @@ def test_every_input_dtype_and_layout(simd, code, layout):
         assert_array_equal(ours.cdist(x[:1], x, metric), ours.cdist(plain[:1], plain, metric))
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("order", "<>")
+def test_every_float16(simd, order, dtype):
+    x = np.arange(2**16).astype(order + "u2").view(order + "f2")[:, None]
+    for origin in (0, 1):
+        got = ours.paired_distances(x, [origin], "cityblock", dtype=dtype)
+        with np.errstate(invalid="ignore"):
+            assert_array_equal(got, abs(x[:, 0].astype(dtype) - origin))
+
+
+@pytest.mark.parametrize("code", ["i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
+def test_every_dtype_in_the_other_byte_order(simd, code):
+    x = np.abs(normal(20, 20) * 3000).astype(code)
+    swapped = x.astype(x.dtype.newbyteorder()).T
+    assert_array_equal(ours.pdist(swapped), ours.pdist(x.T))
+    assert_array_equal(ours.nearest(swapped[:1], swapped, 3), ours.nearest(x.T[:1], x.T, 3))
+    got = ours.cdist_grad(swapped, swapped[::-1], swapped, "cosine")
+    assert_array_equal(got, ours.cdist_grad(x.T, x.T[::-1], x.T, "cosine"))
+
+
+@pytest.mark.parametrize("metric", BOOLEAN_METRICS)
+def test_weighted_boolean_metrics_of_other_values(metric):
+    x, w = np.round(np.abs(normal(9, 20)) * 2), np.abs(normal(20))
+    assert_allclose(ours.pdist(x, metric, w=w), theirs.pdist(x, metric, w=w), rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_no_columns_have_no_angle_under_weights(metric):
+    assert np.isnan(ours.pdist(np.empty((3, 0)), metric, w=[])).all()
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+@pytest.mark.parametrize("scale", [1, 2.0**600])
+def test_estimates_from_many_points(metric, scale):
+    x = np.round(normal(40_000, 20) * 100 + np.arange(40_000)[:, None] / 100)
+    got = ours.cdist((x[:5] + 1e9) * scale, (x[5:] + 1e9) * scale, metric)
+    rows = x.astype(np.longdouble)
+    rows -= rows.mean(0)
+    covariance = (rows.T @ rows / (len(x) - 1)).astype(float)
+    options = {"V": covariance.diagonal()}
+    if metric == "mahalanobis":
+        options = {"VI": np.linalg.inv(covariance)}
+    assert_allclose(got, theirs.cdist(x[:5], x[5:], metric, **options), rtol=1e-13)
+
+
 def test_broadcast_and_memory_mapped_input(tmp_path):
     x = np.memmap(tmp_path / "points", np.float64, "w+", shape=(9, 4))
     x[...] = normal(9, 4)
@@ -193,6 +238,13 @@ def test_jensenshannon_along_axes(axis, keepdims):
     got = ours.jensenshannon(p, q, 3, axis=axis, keepdims=keepdims)
     want = theirs.jensenshannon(p, q, 3, axis=axis, keepdims=keepdims)
     assert_allclose(got, want, rtol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_hamming_of_two_vectors_tells_large_integers_apart(dtype):
+    u, v = np.array([[2**60, 1, 2**62], [2**60 + 1, 1, 2**62]], dtype)
+    assert ours.hamming(u, v) == theirs.hamming(u, v) == 1 / 3
+    assert ours.hamming([u, v], v, [2, 1, 1]).tolist() == [0.5, 0]
 
 
 def test_hand_overs():

@@ -97,6 +97,8 @@ def test_bad_vectors():
         distance.cosine([1, 2], [1, 2, 3])
     with pytest.raises(TypeError, match="VI must be an array"):
         distance.mahalanobis([1], [2], None)
+    with pytest.raises(ValueError, match="V must be non-negative; got -1"):
+        distance.seuclidean([1, 2], [2, 4], [-1, 1])
     with pytest.raises(ValueError, match="base must be greater than 1"):
         distance.jensenshannon([1, 2], [2, 1], base=1)
     with pytest.raises(ValueError, match="entirely false"):

@@ -75,7 +75,7 @@ def recipe_for(metric: "Metric", x: Array, y: Array | None) -> Recipe:
     name, dtype, columns, weights = metric.name, metric.dtype, x.shape[-1], metric.weights
     if name == "hamming" and x.dtype.kind == "b" and (y is None or y.dtype.kind == "b"):
         name = "hamming of bools"
-    if weights is None and metric.form is None:
+    if not columns or (weights is None and metric.form is None):
         return _unweighted(name, dtype, columns, metric.p, metric.base)
 
     steps = _steps(name, metric.p)
