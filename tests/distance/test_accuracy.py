@@ -112,6 +112,8 @@ def test_extreme_weights(simd, p, scale):
         ("euclidean", [0, 0], [3e200, 4e200], {}, 5e200, 1e-13),
         ("euclidean", [0, 0], [3e-200, 4e-200], {}, 5e-200, 1e-13),
         ("minkowski", [-1e308, 0], [1e308, 0], {"w": [1 / 16, 1]}, 5e307, 1e-13),
+        ("mahalanobis", [1.9] * 3, [0] * 3, {"VI": 1e308 * np.eye(3)}, 1.9e154 * 3**0.5, 1e-12),
+        ("mahalanobis", [1, 1e-200], [0, 0], {"VI": np.diag([0, 1])}, 1e-200, 1e-12),
         ("jensenshannon", [0.3, 0.7], [0.3 + 1e-10, 0.7 - 1e-10], {}, 7.7152e-11, 1e-4),
         ("chebyshev", [np.nan, 1], [0, 3], {}, np.nan, 0),
         ("euclidean", [np.inf, 1], [0, 3], {}, np.inf, 0),

@@ -172,6 +172,22 @@ static bool within_rounding(const fl_metric *metric, const real *diff, double va
     return -value <= 8 * REAL_EPSILON * bound;
 }
 
+/* The row after `diff` is scratch. */
+static double form_value(const fl_metric *metric, real *diff)
+{
+    const ptrdiff_t width = metric->width;
+    real *image = diff + width;
+    const fl_metric products = {.width = width};
+    const fl_matrix form = real_matrix(metric->form, width * sizeof(real), sizeof(real));
+    const fl_matrix repeated = real_matrix(diff, 0, sizeof(real));
+    for (ptrdiff_t i = 0; i < width; i += FL_STREAM_PAIRS) {
+        const fl_matrix rows = fl_from(form, i, 0);
+        KERNEL(sum_pairs)(&products, FL_PRODUCT, &rows, &repeated,
+                          fl_min(FL_STREAM_PAIRS, width - i), image + i, 0);
+    }
+    return dot(diff, image, width);
+}
+
 static double form_distance(const fl_metric *metric, const real *x, const real *y, real *diff)
 {
     const ptrdiff_t width = metric->width;
@@ -186,19 +202,20 @@ static double form_distance(const fl_metric *metric, const real *x, const real *
         vec_store_upto(diff + k, scaled, width - k);
     }
 
-    real *image = diff + width;
-    const fl_metric products = {.width = width};
-    const fl_matrix form = real_matrix(metric->form, width * sizeof(real), sizeof(real));
-    const fl_matrix repeated = real_matrix(diff, 0, sizeof(real));
-    for (ptrdiff_t i = 0; i < width; i += FL_STREAM_PAIRS) {
-        const fl_matrix rows = fl_from(form, i, 0);
-        KERNEL(sum_pairs)(&products, FL_PRODUCT, &rows, &repeated,
-                          fl_min(FL_STREAM_PAIRS, width - i), image + i, 0);
+    /* The form has a scale of its own, which can still take the value out of range. */
+    double value = form_value(metric, diff), scale = 1;
+    if (!(fabs(value) >= REAL_MIN / REAL_EPSILON && fabs(value) <= REAL_MAX)) {
+        const double step = ldexp(1, (isfinite(value) ? 1 : -1) * (REAL_EXPONENT_BIAS / 2 - 16));
+        scale_row(diff, (real)step, diff, width);
+        const double again = form_value(metric, diff);
+        if (isfinite(again)) {
+            value = again;
+            scale = step;
+        }
     }
-    const double value = dot(diff, image, width);
     if (value < 0 && within_rounding(metric, diff, value))
         return 0;
-    return sqrt(value) / tamer * (isinf(largest) ? 2 : 1);
+    return sqrt(value) / scale / tamer * (isinf(largest) ? 2 : 1);
 }
 
 double KERNEL(mend)(const fl_metric *metric, const void *x, const void *y, void *scratch)
