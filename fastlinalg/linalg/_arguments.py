@@ -1,5 +1,7 @@
 """Checks on the arguments of linear algebra. They see only an array's shape and dtype."""
 
+import sys
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -14,24 +16,39 @@ FLOAT64 = np.dtype(np.float64)
 # As in SciPy: the smallest of the four types that holds the values, or else the largest.
 _WORKING_TYPES = {
     char: np.dtype(working)
-    for working, chars in {"f": "?bBhHef", "d": "iIlLqQdg", "F": "F", "D": "DG"}.items()
+    for working, chars in {"f": "?bBhHef", "d": "iIlLqQdgO", "F": "F", "D": "DG"}.items()
     for char in chars
 }
+_DEPRECATED_TYPES = "?egGO"
 _TRANS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 
 
 def working_type(a: Array, name: str, objects: bool = False) -> DType:
     """Return the type to compute in. Where SciPy takes `objects`, it takes them as reals."""
+    char = a.dtype.char
+    if char in _DEPRECATED_TYPES:
+        if char == "O" and not objects:
+            raise ValueError(
+                f"{name} holds objects, but object arrays are not supported; "
+                f"pass {name}.astype(float)"
+            )
+        _deprecate(a, name)
     try:
-        return _WORKING_TYPES[a.dtype.char]
+        return _WORKING_TYPES[char]
     except KeyError:
-        if a.dtype.kind != "O":
-            raise cannot_cast(a, name) from None
-        if objects:
-            return FLOAT64
-        raise ValueError(
-            f"{name} holds objects, but object arrays are not supported; pass {name}.astype(float)"
-        ) from None
+        raise cannot_cast(a, name) from None
+
+
+def _deprecate(a: Array, name: str) -> None:
+    level = 1
+    while sys._getframe(level - 1).f_globals.get("__package__") == __package__:
+        level += 1
+    warnings.warn(
+        f"{name} has dtype={a.dtype}, which is deprecated in SciPy 1.18.0 and here; cast it to "
+        "float32, float64, complex64 or complex128",
+        DeprecationWarning,
+        stacklevel=level,
+    )
 
 
 def cannot_cast(a: Array, name: str) -> TypeError:

@@ -96,8 +96,8 @@ def cho_factor(
     -------
     c : ndarray, shape (..., n, n)
         The factors, as from `cholesky`.
-    lower : bool or ndarray of bool, shape (...)
-        The argument `lower`, for a batch repeated for each matrix as SciPy does.
+    lower : ndarray of bool, shape (...)
+        The argument `lower`, repeated for each matrix as SciPy does.
 
     Raises
     ------
@@ -109,15 +109,15 @@ def cho_factor(
     >>> from fastlinalg.linalg import cho_factor
     >>> cho_factor([[4, 2], [2, 10]])
     (array([[2., 1.],
-           [0., 3.]]), False)
+           [0., 3.]]), array(False))
     """
     c = cholesky(a, lower, overwrite_a, check_finite, errors=errors)
-    return c, np.full(c.shape[:-2], bool(lower)) if c.ndim > 2 else bool(lower)
+    return c, np.full(c.shape[:-2], bool(lower)) if c.ndim > 2 else np.array(bool(lower))
 
 
 def _one_flag(lower: ArrayLike) -> bool:
-    if type(lower) is bool:
-        return lower
+    if type(lower) is bool or (type(lower) is np.ndarray and not lower.ndim):
+        return bool(lower)
     flags = np.asarray(_backend.on_host(lower), bool)
     trues = np.count_nonzero(flags)
     if 0 < trues < flags.size:

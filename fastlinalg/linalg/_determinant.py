@@ -53,8 +53,8 @@ def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> A
     a = _arguments.square_matrices(backend, a, "a")
     if a.dtype.char in "gGO":
         raise _arguments.cannot_cast(a, "a")
-    dtype = _arguments.FLOAT64 if a.dtype.kind in "biu" else _arguments.working_type(a, "a")
-    a = backend.linalg.convert(a, dtype)
+    dtype = _arguments.working_type(a, "a")
+    a = backend.linalg.convert(a, _arguments.FLOAT64 if a.dtype.kind in "biu" else dtype)
     result, findings = backend.linalg.det(a, _arguments.finite_check(check_finite))
     if findings:
         _findings.require_finite(findings)

@@ -27,11 +27,18 @@ _STRUCTURES = {
 }
 
 
-def _structure(assume_a: str | None) -> str | None:
+class _UnknownStructureError(KeyError, ValueError):
+    """SciPy's `inv` raises a KeyError where its `solve` raises a ValueError."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def _structure(assume_a: str | None, error: type[ValueError] = ValueError) -> str | None:
     try:
         return _STRUCTURES[assume_a]
     except (KeyError, TypeError):
-        raise ValueError(
+        raise error(
             f"assume_a must be one of {', '.join(map(repr, _STRUCTURES))}; "
             f"{assume_a!r} is not a recognized matrix structure"
         ) from None
@@ -188,7 +195,7 @@ def inv(
            [ 1.  , -0.25]])
     """
     backend = _backend.select(a)
-    structure = _structure(assume_a)
+    structure = _structure(assume_a, _UnknownStructureError)
     check = _arguments.finite_check(check_finite, errors)
     given = _arguments.square_matrices(backend, a, "a")
     a = backend.linalg.convert(given, _arguments.working_type(given, "a"))

@@ -1,6 +1,8 @@
 """The upper and lower triangles of matrices."""
 
+import numbers
 import operator
+import warnings
 
 from numpy.typing import ArrayLike
 
@@ -16,7 +18,11 @@ def _triangle(m: ArrayLike, k: int, lower: bool) -> Array:
     try:
         k = operator.index(k)
     except TypeError:
-        raise TypeError(f"k must be an integer; got {k!r}") from None
+        message = f"k must be an integer; got {k!r}"
+        if not (isinstance(k, numbers.Real) and float(k).is_integer()):
+            raise TypeError(message) from None
+        warnings.warn(f"{message}, which NumPy 2.5 deprecates", DeprecationWarning, stacklevel=3)
+        k = int(k)
     size = max(m.shape[-2:])
     result: Array = backend.linalg.triangle(m, max(-size, min(k, size)), lower)
     return result

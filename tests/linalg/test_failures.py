@@ -207,7 +207,22 @@ def test_bad_matrices_of_a_detected_structure(dtype, width):
         assert_allclose(call(bad, errors="nan"), expected, atol=1e-4)
         bad = a.copy()
         bad[1, :, 3] *= 1e-20
-        with pytest.warns(LinAlgWarning, match=r"a\[1\]" if width == 0 else "ill-conditioned"):
+        with pytest.warns(LinAlgWarning, match=r"a\[1\]"):
             call(bad)
     with pytest.raises(ValueError, match=r"in b$"):
         linalg.solve(a, b * np.nan)
+
+
+def test_matrices_are_checked_even_without_right_hand_sides():
+    a, b = positive((3, 2, 2)), np.ones((2, 0))
+    a[1, 0, 0] = np.nan
+    for call in linalg.solve, linalg.solve_triangular, lambda a, b: linalg.cho_solve((a, True), b):
+        with pytest.raises(ValueError, match=r"infs or NaNs.*\[1\]$"):
+            call(a, b)
+    assert linalg.solve(a, b, errors="nan").shape == (3, 2, 0)
+    assert linalg.solve(a[:, None], np.ones((0, 2, 1)), errors="nan").shape == (3, 0, 2, 1)
+
+
+def test_inv_raises_scipys_key_error_for_an_unknown_structure():
+    with pytest.raises(KeyError, match=r"^assume_a must be"):
+        linalg.inv(np.eye(2), assume_a="sparse")

@@ -20,6 +20,7 @@ from support.matrices import (
     general,
     positive,
     random,
+    with_condition,
 )
 
 from fastlinalg import linalg
@@ -252,22 +253,6 @@ def test_scipy_is_loaded_only_when_needed():
     assert run_python(code) == "False"
 
 
-def test_ctrl_c():
-    code = """
-        import signal, threading, time
-        import numpy as np
-        from fastlinalg import linalg
-        a = np.broadcast_to(np.random.default_rng(0).normal(size=(100, 100)), (10**7, 100, 100))
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-        try:
-            linalg.det(a)
-        except KeyboardInterrupt:
-            print("interrupted")
-    """
-    assert run_python(code, timeout=60) == "interrupted"
-
-
 @pytest.mark.usefixtures("regime")
 def test_rows_or_columns_that_share_memory(dtype):
     b = random((9, 3), dtype)
@@ -276,3 +261,33 @@ def test_rows_or_columns_that_share_memory(dtype):
         for rhs in b, b[:, :1], np.broadcast_to(b[0], (9, 3)), np.broadcast_to(b[:, :1], (9, 3)):
             assert_solves(np.triu(a), linalg.solve_triangular(a, rhs), rhs)
         assert_product(a, *linalg.lu(a))
+
+
+@pytest.mark.parametrize("char", "?egG")
+def test_types_that_scipy_deprecates(char):
+    a = np.eye(2, dtype=char)
+    for name, call in CALLS.items():
+        if name != "det" or char not in "gG":
+            with pytest.warns(DeprecationWarning, match=f"dtype={a.dtype}") as caught:
+                call(linalg, a, np.ones((2, 1)), False)
+            assert [warning.filename for warning in caught] == [__file__]
+    with pytest.warns(DeprecationWarning, match="b has dtype") as caught:
+        linalg.solve(np.eye(2), a)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_cho_factor_returns_its_flag_as_an_array(batch):
+    lower = linalg.cho_factor(positive((*batch, 2, 2)), lower=True)[1]
+    assert type(lower) is np.ndarray
+    assert_array_equal(lower, np.ones(batch, bool), strict=True)
+
+
+@pytest.mark.parametrize("single", [np.float32, np.complex64])
+@pytest.mark.parametrize("batch", [(), (0,), (7,), (2, 5)])
+def test_slogdet_factors_in_double_precision(single, batch, monkeypatch):
+    monkeypatch.setattr(_systems, "_SLAB_ELEMENTS", 200)
+    a = with_condition((*batch, 8, 8), 1e7, single)
+    for ours, theirs in zip(linalg.slogdet(a), np.linalg.slogdet(a), strict=True):
+        assert type(ours) is type(theirs)
+        assert_allclose(ours, theirs, rtol=1e-6, strict=True)

@@ -173,3 +173,16 @@ class TestTriangles:
     def test_a_huge_offset(self, name):
         a = random((3, 4))
         assert_array_equal(getattr(linalg, name)(a, 10**30), a * (name == "tril"))
+
+
+@pytest.mark.parametrize("item", [">f8", ">i2", ">U3", ">M8[s]", ">i4,<f8"])
+def test_big_endian_triangles_run_on_the_kernel(item, monkeypatch):
+    a = numbered((2, 3, 4), item)
+    expected = np.triu(a, 1)
+    monkeypatch.delattr(np, "triu")
+    assert_array_equal(linalg.triu(a, 1), expected, strict=True)
+
+
+def test_a_whole_float_is_a_deprecated_offset():
+    with pytest.warns(DeprecationWarning, match="k must be an integer"):
+        assert_array_equal(linalg.tril(np.ones((4, 4)), 4 / 2), np.tri(4, k=2))

@@ -16,7 +16,6 @@ DIFFERENT = {
     "TestInv.test_overwrite_a": "expects exactly which arguments get overwritten",
     "TestDet.test_overwrite_a": "expects exactly which arguments get overwritten",
     "TestInv.test_batch_zero_stride": "reads its argument after overwrite_a=True",
-    "TestInv.test_wrong_assume_a": "expects a KeyError",
     "TestCholesky.test_non_posdef": "expects a message about LAPACK's internals",
     "TestChoFactor.test_non_posdef": "expects a message about LAPACK's internals",
     "TestLUFactor.test_hrectangular": "expects LAPACK's rounding error in an element that is 0",

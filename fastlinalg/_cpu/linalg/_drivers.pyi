@@ -6,6 +6,8 @@ LAPACK: int
 LU: int
 CHOLESKY: int
 TRIANGULAR: int
+BAND_1: int
+BAND_3: int
 DIAGONAL: int
 UPPER: int
 LOWER: int

@@ -26,6 +26,8 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
         FL_LU
         FL_CHOLESKY
         FL_TRIANGULAR
+        FL_BAND_1
+        FL_BAND_3
 
     ctypedef enum fl_check:
         FL_CHECK_NOTHING
@@ -98,6 +100,7 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
 
 LANES, BLOCKED, LAPACK = <int>FL_LANES, <int>FL_BLOCKED, <int>FL_LAPACK
 LU, CHOLESKY, TRIANGULAR = <int>FL_LU, <int>FL_CHOLESKY, <int>FL_TRIANGULAR
+BAND_1, BAND_3 = <int>FL_BAND_1, <int>FL_BAND_3
 DIAGONAL, TRIDIAGONAL, HERMITIAN = FL_DIAGONAL, FL_TRIDIAGONAL, FL_HERMITIAN
 UPPER, LOWER = FL_UPPER, FL_LOWER
 

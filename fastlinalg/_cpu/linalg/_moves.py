@@ -76,8 +76,10 @@ def laswp(
 
 def triangle(a: Array, k: int, lower: bool) -> Array:
     """Return `np.tril` or `np.triu` of any dtype; k is at most the shape in size."""
-    if a.dtype.hasobject or not a.dtype.isnative:
+    if a.dtype.hasobject:
         return np.tril(a, k) if lower else np.triu(a, k)
+    if not a.dtype.isnative:  # NumPy's result is native
+        return triangle(a.astype(a.dtype.newbyteorder("=")), k, lower)
     if a.ndim == 1:
         a = np.broadcast_to(a, a.shape * 2)
     elif _lies_by_columns(a):

@@ -7,7 +7,16 @@ import numpy as np
 
 from fastlinalg._cpu import empty
 from fastlinalg._cpu.linalg import _handover, _regimes, _structure
-from fastlinalg._cpu.linalg._drivers import BLOCKED, CHOLESKY, LAPACK, LU, TRIANGULAR, run_systems
+from fastlinalg._cpu.linalg._drivers import (
+    BAND_1,
+    BAND_3,
+    BLOCKED,
+    CHOLESKY,
+    LAPACK,
+    LU,
+    TRIANGULAR,
+    run_systems,
+)
 from fastlinalg._cpu.linalg._handover import Findings
 from fastlinalg._cpu.linalg._moves import can_overwrite
 from fastlinalg._validate import Array, Shape
@@ -18,18 +27,28 @@ _METHODS = {
     "upper triangular": TRIANGULAR,
     "lower triangular": TRIANGULAR,
 }
+_BANDS = {"diagonal": BAND_1, "tridiagonal": BAND_3}
+_SLAB_ELEMENTS = 1 << 19
 _TRANSPOSE, _CONJUGATE = 1, 2
 _TRANS = (0, _TRANSPOSE, _TRANSPOSE | _CONJUGATE)
 
 
 def convert(a: Array, dtype: np.dtype[Any]) -> Array:
     """Return `a` in a form that the kernels can read, as this dtype. Copy only if necessary."""
-    return a if a.dtype == dtype and a.flags.aligned else a.astype(dtype)
+    if a.dtype == dtype and a.flags.aligned:
+        return a
+    if 0 not in a.strides or not a.size:
+        return a.astype(dtype)
+    distinct = a[tuple(slice(None if stride else 1) for stride in a.strides)]
+    return np.broadcast_to(distinct.astype(dtype), a.shape)
 
 
 def fill_nan(x: Array, failed: Array, core: int) -> None:
     """Set results of `core` axes to NaN where the host mask `failed`, broadcast, is true."""
-    x[np.broadcast_to(failed, x.shape[:-core])] = np.nan * (1 + 1j if x.dtype.kind == "c" else 1)
+    if x.size:
+        x[np.broadcast_to(failed, x.shape[:-core])] = np.nan * (
+            1 + 1j if x.dtype.kind == "c" else 1
+        )
 
 
 def _empty_by_columns(shape: Shape, dtype: np.dtype[Any]) -> Array:
@@ -98,9 +117,24 @@ def det(a: Array, check: int) -> tuple[Any, Findings]:
 
 def slogdet(a: Array) -> tuple[Any, Any]:
     """Return signs and logarithms in the precision of `a`; scalars for a single matrix."""
-    logs = np.zeros(a.shape[:-2])
-    signs = _determinants(a, 0, logs)[0]
-    return signs.astype(a.dtype, copy=False)[()], logs.astype(a.dtype.char.lower(), copy=False)[()]
+    batch = a.shape[:-2]
+    if a.dtype.char in "dD":
+        logs = np.zeros(batch)
+        return _determinants(a, 0, logs)[0][()], logs[()]
+    signs, logs = empty(batch, a.dtype), empty(batch, a.dtype.char.lower())
+    _slogdet_in_double(a, signs, logs)
+    return signs[()], logs[()]
+
+
+def _slogdet_in_double(a: Array, signs: Array, logs: Array) -> None:
+    """Factor single precision in double, as NumPy does, converting a slab at a time."""
+    if a.ndim == 2 or a.size <= _SLAB_ELEMENTS:
+        signs[...], logs[...] = slogdet(convert(a, np.promote_types(a.dtype, np.float64)))
+        return
+    step = _SLAB_ELEMENTS // a[0].size
+    for first in range(0, len(a), step or 1):
+        slab = slice(first, first + step) if step else first
+        _slogdet_in_double(a[slab], signs[slab, ...], logs[slab, ...])
 
 
 def _run(
@@ -139,6 +173,13 @@ def _fold(b: Array, own: Shape, batch: Shape) -> tuple[Array, Array, Array]:
     return (source.mT, x.mT, result) if by_columns else (source, x, result)
 
 
+def _check_unused(a: Array, check: int) -> Findings:
+    """Check matrices that have no right-hand sides, as SciPy does."""
+    if check < 2 or not a.size:
+        return None
+    return np.where(np.isfinite(a).all((-2, -1)), 0, -1), None, False
+
+
 def _solve(
     method: int,
     a: Array,
@@ -151,7 +192,7 @@ def _solve(
 ) -> tuple[Array, Findings]:
     shape = batch + b.shape[-2:]
     if 0 in shape:
-        return empty(shape, b.dtype), None
+        return empty(shape, b.dtype), _check_unused(a, check)
     is_vector = b.ndim == 1
     if a.size < math.prod(batch) * a.shape[-1] ** 2:
         b, x, result = _fold(b[:, None] if is_vector else b, a.shape[:-2], batch)
@@ -213,6 +254,16 @@ def solve_triangular(
     return _solve(TRIANGULAR, a.mT if lower else a, None, b, batch, check, overwrite, **options)
 
 
+def _solve_band(
+    method: int, a: Array, b: Array | None, batch: Shape, check: int, check_b: bool, overwrite: bool
+) -> tuple[Array, Findings]:
+    options = {"factored": True, "check_condition": True, "check_b": check_b}  # so no workspace
+    if b is not None:
+        return _solve(method, a, None, b, batch, check, overwrite, **options)
+    x = empty(a.shape, a.dtype)
+    return x, _run(method, a, None, None, x, check, **options)
+
+
 def solve(
     a: Array,
     b: Array | None,
@@ -230,13 +281,12 @@ def solve(
     "sym", "her", "diagonal", "tridiagonal" or "banded". `lower` applies to "pos", "sym" and "her".
     """
     if not a.size or not (b is None or b.size):
-        return empty(batch + (a if b is None else b).shape[-2:], a.dtype), None
+        return empty(batch + (a if b is None else b).shape[-2:], a.dtype), _check_unused(a, check)
     if structure is None:
         structure = _structure.detect(a)
-        if structure == "diagonal":
-            return _structure.solve_diagonal(a, b, batch, check, check_b)
-        if structure == "tridiagonal":
-            check = min(check, 1)  # the rest has just been seen to be zero
+        if structure in _BANDS:
+            a = a.mT if transposed else a
+            return _solve_band(_BANDS[structure], a, b, batch, check, check_b, overwrite)
         if structure == "pos":
             x, found = solve(a, b, batch, "pos", False, transposed, check, check_b, False)
             if found is None or not (found[0] > 0).any():

@@ -8,8 +8,9 @@
 
 typedef enum { FL_LANES, FL_BLOCKED, FL_LAPACK } fl_regime;
 
-/* Cholesky and triangular systems read the upper triangle; a lower one is a transposed stack. */
-typedef enum { FL_LU, FL_CHOLESKY, FL_TRIANGULAR } fl_method;
+/* Cholesky and triangular systems read the upper triangle; a lower one is a transposed stack.
+ * The bands are diagonal and tridiagonal matrices. */
+typedef enum { FL_LU, FL_CHOLESKY, FL_TRIANGULAR, FL_BAND_1, FL_BAND_3 } fl_method;
 
 typedef enum { FL_CHECK_NOTHING, FL_CHECK_USED_PART, FL_CHECK_ALL } fl_check;
 
@@ -45,6 +46,10 @@ typedef struct {
 } fl_findings;
 
 fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_findings *findings);
+
+/* The part of fl_run_systems for bands, which have no regime and cannot be transposed. It needs
+ * `x` and `rcond`, and an inverse must be contiguous. */
+fl_status fl_solve_bands(fl_context *context, const fl_systems *systems, fl_findings *findings);
 
 /* How many matrices FL_LANES handles at once. */
 int fl_lanes(const fl_context *context, fl_type type);

@@ -1,6 +1,7 @@
 linalg_drivers = static_library(
   'linalg_drivers',
   files(
+    'bands.c',
     'condition.c',
     'determinant.c',
     'lapack.c',

@@ -269,6 +269,8 @@ static fl_status divide_chunks(fl_context *context, job *j)
 fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_findings *findings)
 {
     *findings = (fl_findings){false, false};
+    if (systems->method == FL_BAND_1 || systems->method == FL_BAND_3)
+        return fl_solve_bands(context, systems, findings);
     job j = {.findings = findings};
     const fl_plan *plan = &j.plan;
     fl_make_plan(context, systems, &j.plan);

@@ -1,0 +1,71 @@
+"""Diagonal and tridiagonal matrices that `assume_a=None` finds."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import LAYOUTS, threads
+from support.matrices import assert_inverts, assert_solves, random, wide
+
+from fastlinalg import linalg
+from fastlinalg._cpu.linalg import _handover
+
+N = 49
+
+
+@pytest.fixture(autouse=True)
+def no_hand_over(monkeypatch):
+    monkeypatch.delattr(_handover, "solve")
+
+
+@pytest.fixture(params=[0, 1], ids=["diagonal", "tridiagonal"])
+def a(request, dtype):
+    """Well-conditioned matrices. The tridiagonal ones need a swap in every other step."""
+    width = request.param
+    heavy = np.eye(N)
+    if width:
+        heavy[:-1, :-1] = np.kron(np.eye(N // 2), [[0, 1], [1, 0]])
+    return np.triu(np.tril(random((6, N, N), dtype), width), -width) + 9 * heavy.astype(dtype)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_residuals(a, dtype, layout):
+    for shape in (6, N, 1), (N, 35), (2, 1, N, 3):
+        b = random(shape, dtype)
+        x = linalg.solve(LAYOUTS[layout](a), LAYOUTS[layout](b.copy()), overwrite_b=True)
+        assert_solves(a, x, b)
+        if a.dtype.kind == "f":
+            assert_solves(a.mT, linalg.solve(LAYOUTS[layout](a), b, transposed=True), b)
+    assert_inverts(a, linalg.inv(LAYOUTS[layout](a.copy()), overwrite_a=True))
+
+
+def test_tiny_and_huge(a, dtype):
+    for scale in np.finfo(dtype).tiny * 2**10, np.finfo(dtype).max / 2**8:
+        x = linalg.solve(a * scale, a * scale)
+        assert_allclose(x, np.broadcast_to(np.eye(N), a.shape), atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_condition_estimate(a, dtype, axis):
+    for k in 0, 20, N - 1:
+        bad = a.copy()
+        np.moveaxis(bad[4], axis, 0)[k] *= np.finfo(dtype).eps / 100
+        with pytest.warns(linalg.LinAlgWarning) as caught:
+            linalg.inv(bad)
+        ((index, rcond),) = re.findall(r"a\[(\d+)\] \(rcond = (.*?)\)", str(caught[0].message))
+        assert index == "4"
+        assert 0.9 < float(rcond) * np.linalg.cond(wide(bad[4]), 1).real < 3
+
+
+def test_results_do_not_depend_on_threads(a):
+    many = np.broadcast_to(a, (20, *a.shape))
+    with threads(1):
+        expected = linalg.inv(many)
+    with threads(3):
+        assert_array_equal(linalg.inv(many), expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_diagonal_matrix_that_counts_only_as_triangular(order):
+    assert_array_equal(linalg.inv(2 * np.eye(33, order=order)), np.eye(33) / 2)
