@@ -101,7 +101,8 @@ def solve(
     -----
     LinAlgWarning
         Once, with their indices, if any matrices have an estimated reciprocal condition number
-        below the machine's epsilon.
+        below the machine's epsilon. Where SciPy is called, the warning is its own, and the slice
+        numbers in it need not be indices of `a`.
 
     Examples
     --------
@@ -185,7 +186,8 @@ def inv(
     -----
     LinAlgWarning
         Once, with their indices, if any matrices have an estimated reciprocal condition number
-        below the machine's epsilon.
+        below the machine's epsilon. Where SciPy is called, the warning is its own, and the slice
+        numbers in it need not be indices of `a`.
 
     Examples
     --------

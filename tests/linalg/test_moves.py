@@ -175,7 +175,7 @@ class TestTriangles:
         assert_array_equal(getattr(linalg, name)(a, 10**30), a * (name == "tril"))
 
 
-@pytest.mark.parametrize("item", [">f8", ">i2", ">U3", ">M8[s]", ">i4,<f8"])
+@pytest.mark.parametrize("item", [">f8", ">i2", ">U3", ">M8[s]", ">i4,<f8", "i1,(2,)>f4"])
 def test_big_endian_triangles_run_on_the_kernel(item, monkeypatch):
     a = numbered((2, 3, 4), item)
     expected = np.triu(a, 1)

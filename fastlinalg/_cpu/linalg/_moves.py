@@ -78,8 +78,8 @@ def triangle(a: Array, k: int, lower: bool) -> Array:
     """Return `np.tril` or `np.triu` of any dtype; k is at most the shape in size."""
     if a.dtype.hasobject:
         return np.tril(a, k) if lower else np.triu(a, k)
-    if not a.dtype.isnative:  # NumPy's result is native
-        return triangle(a.astype(a.dtype.newbyteorder("=")), k, lower)
+    if a.dtype.names or not a.dtype.isnative:  # NumPy's result is native, and has no gaps
+        a = a.astype(np.result_type(a.dtype), copy=False)
     if a.ndim == 1:
         a = np.broadcast_to(a, a.shape * 2)
     elif _lies_by_columns(a):
