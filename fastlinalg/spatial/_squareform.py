@@ -38,8 +38,8 @@ def _to_condensed(backend: ModuleType, square: Array, checks: bool) -> Array:
             f"Distance matrix 'X' must be symmetric. It has {square[i, j]} at [{i}, {j}] and "
             f"{square[j, i]} at [{j}, {i}]; checks=False would use the upper triangle"
         )
-    if checks and ((diagonal := backend.to_host(square.diagonal())) != 0).any():
-        i = np.argmax(diagonal != 0)
+    if checks and np.count_nonzero(diagonal := backend.to_host(square.diagonal())):
+        i = np.flatnonzero(diagonal)[0]
         raise ValueError(
             f"Distance matrix 'X' diagonal must be zero. It has {diagonal[i]} at [{i}, {i}]; "
             "checks=False would ignore it"
