@@ -15,6 +15,8 @@ cdef extern from "runtime/parallel.h" nogil:
     ctypedef struct fl_thresholds:
         double cycles_per_thread, serial_cycles
 
+    struct fl_team
+
     ctypedef struct fl_context:
         fl_isa isa
         int threads
@@ -22,6 +24,7 @@ cdef extern from "runtime/parallel.h" nogil:
         fl_pace *pace
         int (*interrupted)(double done) except -1 nogil
         double last_poll
+        double (*run_in_parallel)(fl_team *team, int threads) noexcept nogil
 
 
 # A call into C reads:

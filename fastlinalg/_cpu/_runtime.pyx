@@ -12,6 +12,7 @@ from fastlinalg._progress import report
 cdef extern from "runtime/parallel.h" nogil:
     const char *FL_VERSION
     fl_isa fl_best_isa()
+    double fl_run_in_parallel(fl_team *team, int threads)
     bint fl_has_openmp()
     int fl_openmp_threads()
     int fl_openmp_processors()
@@ -90,6 +91,7 @@ cdef fl_context new_context() noexcept:
     context.pace = pace
     context.thresholds = fl_thresholds_at(pace, context.last_poll)
     context.interrupted = interrupted
+    context.run_in_parallel = fl_run_in_parallel
     return context
 
 

@@ -90,8 +90,7 @@ static void poll_until_finished(fl_worker *worker, int threads)
     }
 }
 
-/* Returns the time that the threads spent on tasks, together. */
-static double run_in_parallel(fl_team *team, int threads)
+double fl_run_in_parallel(fl_team *team, int threads)
 {
     double work = 0;
     const bool long_items = team->loop->item_cycles > 10 * CYCLES_PER_RANGE;
@@ -120,7 +119,7 @@ int fl_openmp_processors(void) { return omp_get_num_procs(); }
 
 #else
 
-static double run_in_parallel(fl_team *team, int threads)
+double fl_run_in_parallel(fl_team *team, int threads)
 {
     (void)threads;
     run_serially(team);
@@ -149,7 +148,7 @@ static void run_team(fl_team *team, int threads, double cycles)
     if (threads == 1)
         run_serially(team);
     else
-        work = run_in_parallel(team, threads);
+        work = team->context->run_in_parallel(team, threads);
     if (pace) {
         const double end = fl_seconds();
         fl_note_loop(pace, start, end, cycles);

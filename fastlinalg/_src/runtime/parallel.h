@@ -5,6 +5,8 @@
 #include "runtime/cpu.h"
 #include "runtime/pace.h"
 
+struct fl_team;
+
 /* The settings of one call from Python, which may run several loops. */
 typedef struct {
     fl_isa isa;
@@ -16,6 +18,9 @@ typedef struct {
      * update in place. */
     int (*interrupted)(double done);
     double last_poll; /* or the start of the call */
+    /* One extension's fl_run_in_parallel, for all. Extensions that load after PyTorch bind to its
+     * OpenMP, whose threads nothing would dismiss before a fork. */
+    double (*run_in_parallel)(struct fl_team *team, int threads);
 } fl_context;
 
 typedef struct {
@@ -43,6 +48,9 @@ int fl_threads_for(const fl_context *context, double cycles);
 
 /* For an item that can outlast some milliseconds: whether to abandon it. */
 bool fl_cancelled(fl_worker *worker);
+
+/* Returns the time that the threads spent on tasks, together. */
+double fl_run_in_parallel(struct fl_team *team, int threads);
 
 bool fl_has_openmp(void);
 int fl_openmp_threads(void);
