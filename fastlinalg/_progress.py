@@ -31,14 +31,13 @@ def report(fraction: float) -> None:
         return
     finished = fraction == 1 and listener.length == 1
     done = int(TOTAL * (listener.start + fraction * listener.length))
-    done = TOTAL if finished else min(max(done, listener.done), TOTAL - 1)
+    if listener.length < 1:  # one item can run several loops
+        done = max(done, listener.done)
+    done = TOTAL if finished else min(done, TOTAL - 1)
     listener.done = -1 if finished else done
     token = _listener.set(None)  # the callback may itself call the library
     try:
         listener.callback(done, TOTAL)
-    except BaseException:
-        listener.done = -1
-        raise
     finally:
         _listener.reset(token)
 
@@ -51,6 +50,8 @@ def steps(items: Iterable[T], count: int) -> Iterable[T]:
 
 def _shares(listener: _Listener, items: Iterable[T], count: int) -> Iterator[T]:
     start, length, last = listener.start, listener.length, time.monotonic()
+    if length == 1:
+        listener.done = -1  # the last call may have been stopped midway
     try:
         for number, item in enumerate(items):
             listener.start, listener.length = start + length * number / count, length / count

@@ -61,6 +61,16 @@ def test_an_exception_stops_the_call(name):
     assert pdist([[0], [2]]) == 2
 
 
+def test_the_count_starts_anew_after_a_stopped_call():
+    reports = []
+    with fastlinalg.progress(lambda done, total: reports.append(done / total)):
+        fastlinalg._progress.report(0.9)
+        fastlinalg._progress.report(0.8)
+        for _ in fastlinalg._progress.steps("ab", 2):
+            fastlinalg._progress.report(0.5)
+    assert reports[:3] == [0.9, 0.8, 0.25]
+
+
 def test_the_default_is_a_bar(capsys):
     with fastlinalg.progress():
         fastlinalg._progress.report(0.5)
