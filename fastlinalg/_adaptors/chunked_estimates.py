@@ -1,7 +1,8 @@
 """`V` of seuclidean and `VI` of mahalanobis, estimated lazily from all the points.
 
 The arithmetic is that of one machine, over chunks whose size Dask's configuration alone sets. So
-the result does not depend on the input's chunks, and has the same bits if all points fit in one.
+the result does not depend on the input's chunks, and has the same bits if the points are so few
+that neither this module nor one machine divides them.
 """
 
 import math
