@@ -9,7 +9,7 @@
 #if defined(_MSC_VER) && !defined(__clang__)
 #define FL_INLINE static __forceinline
 #define FL_NOINLINE static __declspec(noinline)
-#define FL_UNROLL
+#define FL_UNROLL_FOR for
 #define FL_PREFETCH(address) ((void)(address))
 #define FL_PREFETCH_FAR(address) ((void)(address))
 #else
@@ -17,9 +17,9 @@
 #define FL_NOINLINE static __attribute__((noinline))
 /* Without this, GCC keeps an array of vectors in memory rather than in registers. */
 #ifdef __clang__
-#define FL_UNROLL _Pragma("unroll")
+#define FL_UNROLL_FOR _Pragma("unroll") for
 #else
-#define FL_UNROLL _Pragma("GCC unroll 32")
+#define FL_UNROLL_FOR _Pragma("GCC unroll 32") for
 #endif
 #define FL_PREFETCH(address) __builtin_prefetch(address)
 #define FL_PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* to the second level */

@@ -30,7 +30,7 @@ FL_INLINE __m128i nibble_counts(void)
 FL_INLINE void transpose_squares(vec v[VEC_LANES])
 {
 #if FL_REAL_BITS == 32
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i += 4) {
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i += 4) {
         const vec a = MM(unpacklo_ps)(v[i], v[i + 1]), b = MM(unpacklo_ps)(v[i + 2], v[i + 3]);
         const vec c = MM(unpackhi_ps)(v[i], v[i + 1]), d = MM(unpackhi_ps)(v[i + 2], v[i + 3]);
         v[i] = MM(shuffle_ps)(a, b, 0x44);
@@ -39,7 +39,7 @@ FL_INLINE void transpose_squares(vec v[VEC_LANES])
         v[i + 3] = MM(shuffle_ps)(c, d, 0xee);
     }
 #else
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i += 2) {
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i += 2) {
         const vec low = MM(unpacklo_pd)(v[i], v[i + 1]);
         v[i + 1] = MM(unpackhi_pd)(v[i], v[i + 1]);
         v[i] = low;

@@ -72,7 +72,7 @@ FL_INLINE void vec_transpose(vec v[VEC_LANES])
 {
     enum { HALF = VEC_LANES / 2 };
     transpose_squares(v);
-    FL_UNROLL for (int i = 0; i < HALF; i++) {
+    FL_UNROLL_FOR (int i = 0; i < HALF; i++) {
         const vec low = MM_REAL(permute2f128)(v[i], v[i + HALF], 0x20);
         v[i + HALF] = MM_REAL(permute2f128)(v[i], v[i + HALF], 0x31);
         v[i] = low;

@@ -54,7 +54,7 @@ FL_INLINE void vec_transpose(vec v[VEC_LANES])
 {
     enum { Q = VEC_LANES / 4, EVEN = 0x88, ODD = 0xdd };
     transpose_squares(v);
-    FL_UNROLL for (int i = 0; i < Q; i++) {
+    FL_UNROLL_FOR (int i = 0; i < Q; i++) {
         const vec a = MM_SHUFFLE_QUARTERS(v[i], v[i + Q], EVEN);
         const vec b = MM_SHUFFLE_QUARTERS(v[i + 2 * Q], v[i + 3 * Q], EVEN);
         const vec c = MM_SHUFFLE_QUARTERS(v[i], v[i + Q], ODD);

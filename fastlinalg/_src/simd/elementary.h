@@ -21,7 +21,7 @@ FL_INLINE vec vec_polynomial(vec x, const double *coefficients, int count)
 {
     const vec square = vec_mul(x, x);
     vec parts[2];
-    FL_UNROLL for (int i = count - 1; i >= 0; i--) {
+    FL_UNROLL_FOR (int i = count - 1; i >= 0; i--) {
         const vec next = vec_splat((real)coefficients[i]);
         parts[i % 2] = i + 2 >= count ? next : vec_muladd(parts[i % 2], square, next);
     }
@@ -79,11 +79,19 @@ FL_INLINE vec vec_pow(vec a, split_exponent p)
 #define L4 (L2 * L2)
 #define L8 (L4 * L4)
     /* 2^f = exp(f ln 2) */
-    static const double series[] = {
-        1,                   LN2,                 L2 / 2,               L2 * LN2 / 6,
-        L4 / 24,             L4 * LN2 / 120,      L4 * L2 / 720,        L4 * L2 * LN2 / 5040,
-        L8 / 40320,          L8 * LN2 / 362880,   L8 * L2 / 3628800,    L8 * L2 * LN2 / 39916800,
-        L8 * L4 / 479001600};
+    static const double series[] = {1,
+                                    LN2,
+                                    L2 / 2,
+                                    L2 * LN2 / 6,
+                                    L4 / 24,
+                                    L4 * LN2 / 120,
+                                    L4 * L2 / 720,
+                                    L4 * L2 * LN2 / 5040,
+                                    L8 / 40320,
+                                    L8 * LN2 / 362880,
+                                    L8 * L2 / 3628800,
+                                    L8 * L2 * LN2 / 39916800,
+                                    L8 * L4 / 479001600};
 #undef L2
 #undef L4
 #undef L8

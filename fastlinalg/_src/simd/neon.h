@@ -23,7 +23,7 @@ FL_INLINE void vec_store(real *to, vec a) { NEON_REAL(vst1q)(to, a); }
 FL_INLINE vec vec_load_first(const real *from, int count)
 {
     real lanes[VEC_LANES];
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
         lanes[i] = i < count ? from[i] : 0;
     return vec_load(lanes);
 }
@@ -32,7 +32,7 @@ FL_INLINE void vec_store_first(real *to, vec a, int count)
 {
     real lanes[VEC_LANES];
     vec_store(lanes, a);
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
         if (i < count)
             to[i] = lanes[i];
 }
@@ -97,13 +97,13 @@ FL_INLINE vec vec_count_bits(vec a)
 FL_INLINE void vec_transpose(vec v[VEC_LANES])
 {
     enum { HALF = VEC_LANES / 2 };
-    FL_UNROLL for (int round = 1; round < VEC_LANES; round *= 2) {
+    FL_UNROLL_FOR (int round = 1; round < VEC_LANES; round *= 2) {
         vec mixed[VEC_LANES];
-        FL_UNROLL for (int i = 0; i < HALF; i++) {
+        FL_UNROLL_FOR (int i = 0; i < HALF; i++) {
             mixed[2 * i] = NEON_REAL(vzip1q)(v[i], v[i + HALF]);
             mixed[2 * i + 1] = NEON_REAL(vzip2q)(v[i], v[i + HALF]);
         }
-        FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+        FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
             v[i] = mixed[i];
     }
 }

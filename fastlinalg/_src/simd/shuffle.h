@@ -89,7 +89,7 @@ FL_INLINE void vec_unzip(vec v[2]) { (void)v; }
 
 FL_INLINE vec vec_sum_across(vec a)
 {
-    FL_UNROLL for (int round = 0; round < 4; round++)
+    FL_UNROLL_FOR (int round = 0; round < 4; round++)
         if (1 << round < VEC_LANES)
             a = vec_add(a, vec_exchange(a, 1 << round));
     return a;
@@ -97,7 +97,7 @@ FL_INLINE vec vec_sum_across(vec a)
 
 FL_INLINE vec vec_max_across(vec a)
 {
-    FL_UNROLL for (int round = 0; round < 4; round++)
+    FL_UNROLL_FOR (int round = 0; round < 4; round++)
         if (1 << round < VEC_LANES)
             a = vec_max(a, vec_exchange(a, 1 << round));
     return a;

@@ -50,7 +50,7 @@ FL_INLINE void vec_store_first(real *to, vec a, int count)
 {
     real lanes[VEC_LANES];
     vec_store(lanes, a);
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
         if (i < count)
             to[i] = lanes[i];
 }

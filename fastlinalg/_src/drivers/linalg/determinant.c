@@ -64,7 +64,7 @@ FL_INLINE void write_determinant(fl_type type, const fl_factors *f, int lane)
 
 void fl_write_determinants(const fl_factors *f)
 {
-    FL_UNROLL for (int type = 0; type < FL_TYPE_COUNT; type++)
+    FL_UNROLL_FOR (int type = 0; type < FL_TYPE_COUNT; type++)
         if ((fl_type)type == f->plan->systems->type)
             for (int lane = 0; lane < f->count; lane++)
                 write_determinant((fl_type)type, f, lane);

@@ -65,7 +65,7 @@ FL_INLINE void swap_bytes(char *first, char *second, ptrdiff_t size)
 {
     char held[32];
     ptrdiff_t i = 0;
-    FL_UNROLL for (size_t width = sizeof held; width > 0; width /= 2)
+    FL_UNROLL_FOR (size_t width = sizeof held; width > 0; width /= 2)
         for (; i + (ptrdiff_t)width <= size; i += (ptrdiff_t)width) {
             memcpy(held, first + i, width);
             memcpy(first + i, second + i, width);
@@ -87,7 +87,9 @@ FL_INLINE void move_columns(const job *j, ptrdiff_t matrix, ptrdiff_t first, ptr
                 memcpy(to + i * to_stride, from + order[i] * from_stride, (size_t)size);
             continue;
         }
-        const sequence s = sequence_of(j->swaps, matrix); for (ptrdiff_t step = 0, k; step < s.count; step++) { const ptrdiff_t other = read_swap(s, step, &k);
+        const sequence s = sequence_of(j->swaps, matrix);
+        for (ptrdiff_t step = 0, k; step < s.count; step++) {
+            const ptrdiff_t other = read_swap(s, step, &k);
             if (other != k)
                 swap_bytes(to + k * to_stride, to + other * to_stride, size);
         }
@@ -126,7 +128,8 @@ fl_status fl_swap_rows(fl_context *context, const fl_swaps *swaps, const fl_stac
         context->interrupted = NULL;
     job j = {.swaps = swaps, .from = from, .to = to};
     const bool adjacent = has_adjacent_columns(&j);
-    j.piece_length = fl_min(adjacent ? fl_ceil_div(SLAB_BYTES, to->item_size) : STRIDED_SLAB_COLUMNS, to->cols);
+    j.piece_length =
+        fl_min(adjacent ? fl_ceil_div(SLAB_BYTES, to->item_size) : STRIDED_SLAB_COLUMNS, to->cols);
     j.pieces = fl_ceil_div(to->cols, j.piece_length);
     const double item_cycles = (double)to->item_size / 4 + (adjacent ? 0 : 1);
     const double cycles = 20 + (double)to->rows * (5 + (double)j.piece_length * item_cycles);
@@ -156,8 +159,8 @@ FL_INLINE void write_identities_of_size(const job *j, ptrdiff_t begin, ptrdiff_t
                                         ptrdiff_t *order, ptrdiff_t size)
 {
     const ptrdiff_t n = j->to->rows, row_bytes = n * size;
-char one[8];
-memcpy(one, j->one, (size_t)size);
+    char one[8];
+    memcpy(one, j->one, (size_t)size);
     const char *held = NULL, *last = j->to->data + j->to->count * n * row_bytes;
     cursor c = {begin / j->pieces, begin % j->pieces};
     char *row = fl_matrix(j->to, c.matrix) + c.piece * j->piece_length * row_bytes, *zeroed = row;
@@ -168,7 +171,8 @@ memcpy(one, j->one, (size_t)size);
         const ptrdiff_t top = c.piece * j->piece_length, bottom = fl_min(top + j->piece_length, n);
         /* Zeros go ahead in long runs, however small the matrices are. */
         if (row + (bottom - top) * row_bytes > zeroed) {
-            const ptrdiff_t bytes = fl_min(fl_max(SLAB_BYTES, (bottom - top) * row_bytes), last - zeroed);
+            const ptrdiff_t bytes =
+                fl_min(fl_max(SLAB_BYTES, (bottom - top) * row_bytes), last - zeroed);
             memset(zeroed, 0, (size_t)bytes);
             zeroed += bytes;
         }
@@ -181,7 +185,10 @@ memcpy(one, j->one, (size_t)size);
 static void write_identities(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const job *j = untyped;
-if (j->to->item_size == 4) write_identities_of_size(j, begin, end, worker->scratch, 4); else write_identities_of_size(j, begin, end, worker->scratch, 8);
+    if (j->to->item_size == 4)
+        write_identities_of_size(j, begin, end, worker->scratch, 4);
+    else
+        write_identities_of_size(j, begin, end, worker->scratch, 8);
 }
 
 fl_status fl_write_permutation(fl_context *context, const fl_swaps *swaps, const fl_stack *to,
@@ -194,6 +201,7 @@ fl_status fl_write_permutation(fl_context *context, const fl_swaps *swaps, const
     j.piece_length = one ? fl_min(fl_ceil_div(IDENTITY_PIECE_BYTES, row_bytes), n) : n;
     j.pieces = fl_ceil_div(n, j.piece_length);
     const double cycles = 20 + (double)j.piece_length * (5 + (double)row_bytes / 8);
-    return fl_parallel_for(context, &(fl_loop){one ? write_identities : write_indices, &j,
-                                               to->count * j.pieces, cycles, (size_t)n * sizeof(ptrdiff_t)});
+    return fl_parallel_for(context,
+                           &(fl_loop){one ? write_identities : write_indices, &j,
+                                      to->count * j.pieces, cycles, (size_t)n * sizeof(ptrdiff_t)});
 }

@@ -94,7 +94,7 @@ static void check_bands(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_
     const job *j = untyped;
     int possible = still_possible(j->refuted);
     for (ptrdiff_t band = begin; band < end && possible; band++)
-    FL_UNROLL for (int type = 0; type < FL_TYPE_COUNT; type++)
+        FL_UNROLL_FOR (int type = 0; type < FL_TYPE_COUNT; type++)
             if ((fl_type)type == j->type)
                 possible = check_band((fl_type)type, j, band, possible);
     refute_all_but(j->refuted, possible);
@@ -137,7 +137,7 @@ static void mirror_bands(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl
     (void)worker;
     const job *j = untyped;
     for (ptrdiff_t band = begin; band < end; band++)
-        FL_UNROLL for (int type = 0; type < FL_TYPE_COUNT; type++)
+        FL_UNROLL_FOR (int type = 0; type < FL_TYPE_COUNT; type++)
             if ((fl_type)type == j->type)
                 mirror_band((fl_type)type, j, band);
 }

@@ -56,7 +56,7 @@ FL_INLINE reader reader_of(const fl_metric *metric, const fl_run *run, bool plai
 /* Reads a vector of pairs' sums; returns the bound below which they are in doubt. */
 FL_INLINE vec read_sums(const reader *r, ptrdiff_t j, ptrdiff_t left, vec sum[FL_MAX_SUMS])
 {
-    FL_UNROLL for (int s = 0; s < FL_MAX_SUMS; s++)
+    FL_UNROLL_FOR (int s = 0; s < FL_MAX_SUMS; s++)
         sum[s] = s < r->planes ? vec_load_upto(r->sums + s * r->plane + j, left) : vec_zero();
     if (!r->y_sizes)
         return r->floor;
@@ -75,8 +75,8 @@ FL_INLINE unsigned lanes_upto(ptrdiff_t left) { return (1u << fl_min(left, VEC_L
 
 typedef enum { NO_ROOT, SQUARE_ROOT, ANY_ROOT } root_kind;
 
-FL_INLINE int finish_vector(const reader *r, root_kind root, split_exponent root_power,
-                            ptrdiff_t j, ptrdiff_t left, real *out, int *doubts)
+FL_INLINE int finish_vector(const reader *r, root_kind root, split_exponent root_power, ptrdiff_t j,
+                            ptrdiff_t left, real *out, int *doubts)
 {
     vec sum[FL_MAX_SUMS];
     const vec low = read_sums(r, j, left, sum);
@@ -89,8 +89,8 @@ FL_INLINE int finish_vector(const reader *r, root_kind root, split_exponent root
         distance = vec_sqrt(distance);
     } else if (root == ANY_ROOT) {
         distance = vec_pow(distance, root_power);
-        trusted = mask_and(trusted, mask_or(between(vec_splat(REAL_MIN), distance),
-                                            vec_eq(sum[0], vec_zero())));
+        trusted = mask_and(
+            trusted, mask_or(between(vec_splat(REAL_MIN), distance), vec_eq(sum[0], vec_zero())));
     }
 
     int found = 0;

@@ -13,8 +13,8 @@ FL_INLINE void add_tile(fl_term term, int vecs, const fl_gradient_block *block, 
     const real *factors = (const real *)block->factors + first * FL_GRADIENT_STRIDE;
     const real *scales = (const real *)block->scales + first * FL_GRADIENT_STRIDE;
     vec x[ROWS][VECS], sum[ROWS][VECS];
-    FL_UNROLL for (int i = 0; i < ROWS; i++)
-        FL_UNROLL for (int v = 0; v < vecs; v++) {
+    FL_UNROLL_FOR (int i = 0; i < ROWS; i++)
+        FL_UNROLL_FOR (int v = 0; v < vecs; v++) {
             const real *row = fl_row(&block->x, first + fl_min(i, rows - 1));
             x[i][v] = vec_load_upto(row + k + v * VEC_LANES, left - v * VEC_LANES);
             sum[i][v] = vec_zero();
@@ -22,15 +22,15 @@ FL_INLINE void add_tile(fl_term term, int vecs, const fl_gradient_block *block, 
             FL_PREFETCH((real *)fl_row(&block->out, first + i) + k + v * VEC_LANES);
         }
     for (ptrdiff_t j = 0; j < count; j++)
-        FL_UNROLL for (int i = 0; i < ROWS; i++)
-            FL_UNROLL for (int v = 0; v < vecs; v++) {
+        FL_UNROLL_FOR (int i = 0; i < ROWS; i++)
+            FL_UNROLL_FOR (int v = 0; v < vecs; v++) {
                 const vec y = vec_load(panel + (v * FL_GRADIENT_STRIDE + j) * VEC_LANES);
                 sum[i][v] = add_slope(term, sum[i][v], vec_sub(x[i][v], y),
                                       vec_splat(factors[i * FL_GRADIENT_STRIDE + j]),
                                       vec_splat(scales[i * FL_GRADIENT_STRIDE + j]), p);
             }
-    FL_UNROLL for (int i = 0; i < ROWS; i++)
-        FL_UNROLL for (int v = 0; v < vecs; v++)
+    FL_UNROLL_FOR (int i = 0; i < ROWS; i++)
+        FL_UNROLL_FOR (int v = 0; v < vecs; v++)
             if (i < rows) {
                 real *out = (real *)fl_row(&block->out, first + i) + k + v * VEC_LANES;
                 const ptrdiff_t lanes = left - v * VEC_LANES;

@@ -23,7 +23,7 @@ FL_INLINE float from_half(uint32_t half)
 
 FL_INLINE void copy_reversed(char *to, const char *from, size_t size)
 {
-    FL_UNROLL for (size_t byte = 0; byte < size; byte++)
+    FL_UNROLL_FOR (size_t byte = 0; byte < size; byte++)
         to[byte] = from[size - 1 - byte];
 }
 
@@ -58,10 +58,10 @@ static void transpose(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matr
                 const ptrdiff_t i = fl_min(top, rows - VEC_LANES);
                 const ptrdiff_t k = fl_min(left, columns - VEC_LANES);
                 vec square[VEC_LANES];
-    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+                FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
                     square[lane] = vec_load((real *)fl_from(from, i, k + lane).data);
                 vec_transpose(square);
-                FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+                FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
                     vec_store((real *)fl_from(to, i + lane, k).data, square[lane]);
             }
 }

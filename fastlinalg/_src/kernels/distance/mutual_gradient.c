@@ -14,31 +14,31 @@ FL_INLINE void add_tile(fl_term term, int columns, const fl_gradient_block *bloc
     real *y_sums = (real *)block->y_sums + k * FL_GRADIENT_STRIDE;
     const ptrdiff_t rows = block->rows, count = block->count;
     vec x[ROWS][COLUMNS], x_sum[ROWS][COLUMNS];
-    FL_UNROLL for (int i = 0; i < ROWS; i++)
-        FL_UNROLL for (int c = 0; c < columns; c++) {
+    FL_UNROLL_FOR (int i = 0; i < ROWS; i++)
+        FL_UNROLL_FOR (int c = 0; c < columns; c++) {
             x[i][c] = vec_splat(((const real *)fl_row(&block->x, fl_min(i, rows - 1)))[k + c]);
             x_sum[i][c] = vec_zero();
         }
     for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
         vec y[COLUMNS], y_sum[COLUMNS];
-        FL_UNROLL for (int c = 0; c < columns; c++) {
+        FL_UNROLL_FOR (int c = 0; c < columns; c++) {
             y[c] = vec_load(ys + c * FL_GRADIENT_STRIDE + j);
             y_sum[c] = vec_load(y_sums + c * FL_GRADIENT_STRIDE + j);
         }
-        FL_UNROLL for (int i = 0; i < ROWS; i++) {
+        FL_UNROLL_FOR (int i = 0; i < ROWS; i++) {
             const vec factor = vec_load(factors + i * FL_GRADIENT_STRIDE + j);
             const vec scale = vec_load(scales + i * FL_GRADIENT_STRIDE + j);
-            FL_UNROLL for (int c = 0; c < columns; c++) {
+            FL_UNROLL_FOR (int c = 0; c < columns; c++) {
                 const vec unit = slope(term, vec_sub(x[i][c], y[c]), scale, p);
                 x_sum[i][c] = vec_muladd(unit, factor, x_sum[i][c]);
                 y_sum[c] = vec_negmuladd(unit, factor, y_sum[c]);
             }
         }
-        FL_UNROLL for (int c = 0; c < columns; c++)
+        FL_UNROLL_FOR (int c = 0; c < columns; c++)
             vec_store(y_sums + c * FL_GRADIENT_STRIDE + j, y_sum[c]);
     }
-    FL_UNROLL for (int i = 0; i < ROWS; i++)
-        FL_UNROLL for (int c = 0; c < columns; c++)
+    FL_UNROLL_FOR (int i = 0; i < ROWS; i++)
+        FL_UNROLL_FOR (int c = 0; c < columns; c++)
             if (i < rows)
                 ((real *)fl_row(&block->out, i))[k + c] += vec_first(vec_sum_across(x_sum[i][c]));
 }
@@ -56,7 +56,7 @@ FL_INLINE void add_tiles(fl_term term, const fl_metric *metric, const fl_gradien
 
 void KERNEL(add_mutual_gradient)(const fl_metric *metric, const fl_gradient_block *block)
 {
-#define ADD_TILES(term)                                                                          \
+#define ADD_TILES(term)                                                                            \
     if (slope_term(metric) == term)                                                                \
         add_tiles(term, metric, block);
     SLOPE_TERMS(ADD_TILES)

@@ -48,7 +48,7 @@ FL_INLINE void sum_short_pairs(term_kind kind, pairs job)
             step(kind, sum, vec_load(x + k * COLUMN_STRIDE + i * x_step),
                  pair.alone ? vec_splat(1) : vec_load(y + k * COLUMN_STRIDE + i * y_step),
                  vec_splat(kind.weighted ? pair.weights[k] : 1), pair.p);
-    FL_UNROLL for (int s = 0; s < sums; s++)
+        FL_UNROLL_FOR (int s = 0; s < sums; s++)
             vec_store_upto(job.sums + s * job.plane + i, settle(kind, sum[s]), job.count - i);
     }
 }
@@ -69,7 +69,7 @@ FL_INLINE void sum_long_pairs(term_kind kind, pairs job)
                 step_at(kind, sum, &pair, 0, pair.width);
             else
                 sum_row(kind, &pair, sum);
-            FL_UNROLL for (int s = 0; s < sums; s++)
+            FL_UNROLL_FOR (int s = 0; s < sums; s++)
                 spread[s][i] = sum[s];
         }
         for (int s = 0; s < sums; s++) {

@@ -36,18 +36,18 @@ FL_INLINE void sum_run(term_kind kind, const row_pair *pair, ptrdiff_t k, ptrdif
     const int sums = fl_term_sums(kind.term);
     const int chains = fl_term_cycles(kind.term) == 1 ? ROW_CHAINS : 1;
     vec sum[ROW_CHAINS][FL_MAX_SUMS];
-    FL_UNROLL for (int c = 0; c < chains; c++)
-        FL_UNROLL for (int s = 0; s < sums; s++)
+    FL_UNROLL_FOR (int c = 0; c < chains; c++)
+        FL_UNROLL_FOR (int s = 0; s < sums; s++)
             sum[c][s] = vec_zero();
     if (chains > 1)
         for (; k + chains * VEC_LANES <= end; k += chains * VEC_LANES)
-            FL_UNROLL for (int c = 0; c < chains; c++)
+            FL_UNROLL_FOR (int c = 0; c < chains; c++)
                 step_at(kind, sum[c], pair, k + c * VEC_LANES, VEC_LANES);
     for (; k < end; k += VEC_LANES)
         step_at(kind, sum[0], pair, k, end - k);
     if (chains > 1)
         sum[0][0] = join(kind, join(kind, sum[0][0], sum[1][0]), join(kind, sum[2][0], sum[3][0]));
-    FL_UNROLL for (int s = 0; s < sums; s++)
+    FL_UNROLL_FOR (int s = 0; s < sums; s++)
         result[s] = settle(kind, sum[0][s]);
 }
 
@@ -56,12 +56,12 @@ FL_INLINE void sum_row(term_kind kind, const row_pair *pair, vec total[FL_MAX_SU
     const int sums = fl_term_sums(kind.term);
     const ptrdiff_t run = kind.term == FL_LARGEST ? pair->width : ROW_RUN * ROW_CHAINS * VEC_LANES;
     vec rest[FL_MAX_SUMS];
-    FL_UNROLL for (int s = 0; s < sums; s++)
+    FL_UNROLL_FOR (int s = 0; s < sums; s++)
         total[s] = rest[s] = vec_zero();
     for (ptrdiff_t k = 0; k < pair->width; k += run) {
         vec part[FL_MAX_SUMS];
         sum_run(kind, pair, k, fl_min(k + run, pair->width), part);
-        FL_UNROLL for (int s = 0; s < sums; s++) {
+        FL_UNROLL_FOR (int s = 0; s < sums; s++) {
             if (k == 0) {
                 total[s] = part[s];
             } else {
@@ -77,7 +77,7 @@ FL_INLINE void sum_row(term_kind kind, const row_pair *pair, vec total[FL_MAX_SU
 FL_INLINE vec join_lanes(term_kind kind, vec v[VEC_LANES])
 {
     vec_transpose(v);
-    FL_UNROLL for (int i = 0; i < VEC_LANES - 1; i++)
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES - 1; i++)
         v[i] = join(kind, v[2 * i % VEC_LANES], v[(2 * i + 1) % VEC_LANES]);
     return v[VEC_LANES > 1 ? VEC_LANES - 2 : 0];
 }
@@ -85,7 +85,7 @@ FL_INLINE vec join_lanes(term_kind kind, vec v[VEC_LANES])
 /* The same tree, and so the same bits, for a single vector. */
 FL_INLINE real join_across(term_kind kind, vec a)
 {
-    FL_UNROLL for (int round = 0; round < 4; round++)
+    FL_UNROLL_FOR (int round = 0; round < 4; round++)
         if (1 << round < VEC_LANES)
             a = join(kind, a, vec_exchange(a, 1 << round));
     return vec_first(a);

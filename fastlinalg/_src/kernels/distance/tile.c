@@ -14,10 +14,10 @@ FL_INLINE void pack_square(const real *const rows[VEC_LANES], const real *centre
                            ptrdiff_t left, real *to)
 {
     vec square[VEC_LANES];
-    FL_UNROLL for (int j = 0; j < VEC_LANES; j++)
+    FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
         square[j] = load_centred(rows[j], centre, k, left);
     vec_transpose(square);
-    FL_UNROLL for (int j = 0; j < VEC_LANES; j++)
+    FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
         vec_store(to + j * VEC_LANES, square[j]);
 }
 
@@ -28,7 +28,7 @@ void KERNEL(pack)(const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_
     real *to = panels;
     for (ptrdiff_t first = 0; first < count; first += VEC_LANES) {
         const real *rows[VEC_LANES];
-        FL_UNROLL for (int j = 0; j < VEC_LANES; j++)
+        FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
             rows[j] = fl_row(y, fl_min(first + j, count - 1));
         for (ptrdiff_t k = start; k < end; k += VEC_LANES, to += VEC_LANES * VEC_LANES) {
             if (end - k >= VEC_LANES)
@@ -66,22 +66,22 @@ FL_INLINE void sum_tile(term_kind kind, int rows, int vecs, tile t)
     const int sums = fl_term_sums(kind.term);
     for (ptrdiff_t k = 0; k < t.depth || t.fresh; t.fresh = false) {
         vec sum[ROWS][TILE_VECS][FL_MAX_SUMS];
-        FL_UNROLL for (int i = 0; i < rows; i++)
-            FL_UNROLL for (int j = 0; j < vecs; j++)
-                FL_UNROLL for (int s = 0; s < sums; s++)
+        FL_UNROLL_FOR (int i = 0; i < rows; i++)
+            FL_UNROLL_FOR (int j = 0; j < vecs; j++)
+                FL_UNROLL_FOR (int s = 0; s < sums; s++)
                     sum[i][j][s] = vec_zero();
 
         for (const ptrdiff_t end = fl_min(k + run_length(kind.term), t.depth); k < end; k++) {
             const vec weight = vec_splat(kind.weighted ? t.weights[k] : 1);
-            FL_UNROLL for (int i = 0; i < rows; i++)
-                FL_UNROLL for (int j = 0; j < vecs; j++)
+            FL_UNROLL_FOR (int i = 0; i < rows; i++)
+                FL_UNROLL_FOR (int j = 0; j < vecs; j++)
                     step(kind, sum[i][j], vec_splat(t.x[i * FL_DEPTH + k]),
                          vec_load(t.y + j * t.panel + k * VEC_LANES), weight, t.p);
         }
 
-        FL_UNROLL for (int s = 0; s < sums; s++)
-            FL_UNROLL for (int i = 0; i < rows; i++)
-                FL_UNROLL for (int j = 0; j < vecs; j++) {
+        FL_UNROLL_FOR (int s = 0; s < sums; s++)
+            FL_UNROLL_FOR (int i = 0; i < rows; i++)
+                FL_UNROLL_FOR (int j = 0; j < vecs; j++) {
                     real *to = t.sums + (s * ROWS + i) * t.stride + j * VEC_LANES;
                     const vec part = settle(kind, sum[i][j][s]);
                     vec_store(to, t.fresh ? part : join(kind, vec_load(to), part));
@@ -98,7 +98,8 @@ FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
     for (ptrdiff_t j = strip->first / VEC_LANES, ahead = ROWS; j < end; ahead++) {
         /* Each of the first tiles fetches a row of the next strip. */
         const real *next = (const real *)fl_row(&strip->x, ahead) + strip->start;
-        for (ptrdiff_t k = 0; ahead < 2 * ROWS && k < whole.depth; k += FL_CACHE_LINE / sizeof(real))
+        for (ptrdiff_t k = 0; ahead < 2 * ROWS && k < whole.depth;
+             k += FL_CACHE_LINE / sizeof(real))
             FL_PREFETCH_FAR(next + k);
         const bool wide = vecs > 1 && j + vecs <= end;
         for (int i = 0; i < strip->rows; i += rows) {

@@ -13,11 +13,11 @@ FL_INLINE void step_tile(term_kind kind, int rows, vec sum[ROWS][COLUMNS][FL_MAX
 {
     const vec weight = kind.weighted ? vec_load_upto(t->weights + k, left) : vec_splat(1);
     vec y[COLUMNS];
-    FL_UNROLL for (int j = 0; j < COLUMNS; j++)
+    FL_UNROLL_FOR (int j = 0; j < COLUMNS; j++)
         y[j] = vec_load_upto(t->y[j] + k, left);
-    FL_UNROLL for (int i = 0; i < rows; i++) {
+    FL_UNROLL_FOR (int i = 0; i < rows; i++) {
         const vec x = vec_load_upto(t->x[i] + k, left);
-        FL_UNROLL for (int j = 0; j < COLUMNS; j++)
+        FL_UNROLL_FOR (int j = 0; j < COLUMNS; j++)
             step(kind, sum[i][j], x, y[j], weight, (power){0});
     }
 }
@@ -27,16 +27,16 @@ FL_INLINE void sum_tile(term_kind kind, int rows, const tile_rows *t, ptrdiff_t 
                         real *out)
 {
     vec sum[ROWS][COLUMNS][FL_MAX_SUMS];
-    FL_UNROLL for (int n = 0; n < rows * COLUMNS; n++)
+    FL_UNROLL_FOR (int n = 0; n < rows * COLUMNS; n++)
         sum[n / COLUMNS][n % COLUMNS][0] = vec_zero();
     for (; k + VEC_LANES <= end; k += VEC_LANES)
         step_tile(kind, rows, sum, t, k, VEC_LANES);
     if (k < end)
         step_tile(kind, rows, sum, t, k, end - k);
 
-    FL_UNROLL for (int first = 0; first < rows * COLUMNS; first += VEC_LANES) {
+    FL_UNROLL_FOR (int first = 0; first < rows * COLUMNS; first += VEC_LANES) {
         vec spread[VEC_LANES];
-        FL_UNROLL for (int n = first; n < first + VEC_LANES; n++)
+        FL_UNROLL_FOR (int n = first; n < first + VEC_LANES; n++)
             spread[n - first] = n < rows * COLUMNS ? sum[n / COLUMNS][n % COLUMNS][0] : vec_zero();
         vec_store(out + first, join_lanes(kind, spread));
     }
@@ -59,10 +59,13 @@ FL_INLINE void sum_tiles(term_kind kind, const fl_metric *metric, const fl_strip
             else
                 sum_tile(kind, ROWS / 2, &t, k, fl_min(k + run, end), parts);
             for (int i = 0; i < strip->rows; i++)
-                FL_UNROLL for (int j = 0; j < COLUMNS; j++) {
+                FL_UNROLL_FOR (int j = 0; j < COLUMNS; j++) {
                     real *to = (real *)strip->sums + i * strip->stride + left + j;
                     const real part = parts[i * COLUMNS + j];
-                    *to = k == 0 ? part : kind.term != FL_LARGEST ? *to + part : *to > part ? *to : part;
+                    *to = k == 0                    ? part
+                          : kind.term != FL_LARGEST ? *to + part
+                          : *to > part              ? *to
+                                                    : part;
                 }
         }
     }
@@ -70,12 +73,12 @@ FL_INLINE void sum_tiles(term_kind kind, const fl_metric *metric, const fl_strip
 
 void KERNEL(sum_unpacked_strip)(const fl_metric *metric, const fl_strip *strip)
 {
-#define SUM_TILES(name, sums, cycles) \
-    if (fl_has_unpacked_tile(name) && metric->term == name) { \
-        if (metric->weights) \
-            sum_tiles((term_kind){name, true, false}, metric, strip); \
-        else \
-            sum_tiles((term_kind){name, false, false}, metric, strip); \
+#define SUM_TILES(name, sums, cycles)                                                              \
+    if (fl_has_unpacked_tile(name) && metric->term == name) {                                      \
+        if (metric->weights)                                                                       \
+            sum_tiles((term_kind){name, true, false}, metric, strip);                              \
+        else                                                                                       \
+            sum_tiles((term_kind){name, false, false}, metric, strip);                             \
     }
     FL_TERMS(SUM_TILES)
 }

@@ -18,9 +18,10 @@ FL_INLINE bool is_nonzero(const char *item, int size, uint64_t significant)
 FL_INLINE uint64_t test_lanes(const char *items, int size, uint64_t significant)
 {
     uint64_t zeros = 0;
-    FL_UNROLL for (int i = 0; i < WORD_ITEMS; i += CHUNK_BYTES / size) {
+    FL_UNROLL_FOR (int i = 0; i < WORD_ITEMS; i += CHUNK_BYTES / size) {
         const chunk bits = chunk_load(items + i * size);
-        zeros |= chunk_zero_bits(size == 1 ? bits : chunk_and(bits, chunk_splat(significant)), size) << i;
+        zeros |= chunk_zero_bits(size == 1 ? bits : chunk_and(bits, chunk_splat(significant)), size)
+                 << i;
     }
     return ~zeros;
 }
@@ -79,7 +80,7 @@ FL_INLINE ptrdiff_t count_run(int size, uint64_t significant, const char *items,
         total = count_spaced(size, 2 * size, significant, items, i);
     }
     for (; i + 4 <= run.length; i += 4)
-        FL_UNROLL for (int k = 0; k < 4; k++)
+        FL_UNROLL_FOR (int k = 0; k < 4; k++)
             total += is_nonzero(items + (i + k) * run.array_stride, size, significant);
     for (; i < run.length; i++)
         total += is_nonzero(items + i * run.array_stride, size, significant);
@@ -96,7 +97,8 @@ FL_INLINE void tally_sized(int size, uint64_t significant, const char *array, ch
         const uint64_t own_bits = ((uint64_t)1 << run.length) - 1;
         const ptrdiff_t safe_rows = rows.length - fl_ceil_div(WORD_ITEMS * size, rows.array_stride);
         for (; row < safe_rows; row++)
-            *(ptrdiff_t *)(dense + row * rows.dense_stride) += count_bits(test_word(array + row * rows.array_stride, size, significant) & own_bits);
+            *(ptrdiff_t *)(dense + row * rows.dense_stride) += count_bits(
+                test_word(array + row * rows.array_stride, size, significant) & own_bits);
     }
     for (; row < rows.length; row++) {
         const char *restrict items = array + row * rows.array_stride;
@@ -140,7 +142,9 @@ FL_INLINE ptrdiff_t test_words(int size, uint64_t significant, const char *items
 /* For each value of a byte: how many bits it has, and their positions, one to a byte. */
 #define BITS_IN(byte) ((((byte) * 0x08040201u) >> 3 & 0x11111111u) % 15)
 #define PLACE(byte, bit) ((uint64_t)((byte) >> bit & 1) * bit << 8 * BITS_IN((byte) % (1u << bit)))
-#define PLACES(b) (PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | PLACE(b, 6) | PLACE(b, 7))
+#define PLACES(b)                                                                                  \
+    (PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | PLACE(b, 6) |           \
+     PLACE(b, 7))
 #define EACH_4(f, n) f(n), f(n + 1), f(n + 2), f(n + 3)
 #define EACH_16(f, n) EACH_4(f, n), EACH_4(f, n + 4), EACH_4(f, n + 8), EACH_4(f, n + 12)
 #define EACH_64(f, n) EACH_16(f, n), EACH_16(f, n + 16), EACH_16(f, n + 32), EACH_16(f, n + 48)
@@ -153,7 +157,7 @@ static const uint64_t BIT_POSITIONS[256] = {EACH_BYTE(PLACES)};
 FL_INLINE void list_by_bytes(const uint64_t *words, int count, uint16_t *positions)
 {
     for (int i = 0; i < count; i++)
-        FL_UNROLL for (int bit = 0; bit < WORD_ITEMS; bit += 8) {
+        FL_UNROLL_FOR (int bit = 0; bit < WORD_ITEMS; bit += 8) {
             const uint8_t byte = (uint8_t)(words[i] >> bit);
             store_widened(positions, BIT_POSITIONS[byte], i * WORD_ITEMS + bit);
             positions += BIT_COUNTS[byte];
@@ -167,7 +171,7 @@ FL_INLINE void list_by_bits(int group, const uint64_t *words, int count, uint16_
         uint16_t *next = positions;
         positions += count_bits(word);
         do {
-            FL_UNROLL for (int k = 0; k < group; k++, word &= word - 1)
+            FL_UNROLL_FOR (int k = 0; k < group; k++, word &= word - 1)
                 *next++ = (uint16_t)(i * WORD_ITEMS + lowest_bit(word));
         } while (word);
     }
@@ -194,18 +198,21 @@ static ptrdiff_t find(fl_zero_test test, const char *items, ptrdiff_t count, uin
     return total;
 }
 
-FL_INLINE void divide(bool writes, uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length, ptrdiff_t *restrict coordinates)
+FL_INLINE void divide(bool writes, uint16_t *restrict steps, ptrdiff_t count, ptrdiff_t start,
+                      ptrdiff_t length, ptrdiff_t *restrict coordinates)
 {
     if (steps[count - 1] < length - start) {
         for (ptrdiff_t i = 0; i < count; i++) {
-            if (writes) coordinates[i] = start + steps[i];
+            if (writes)
+                coordinates[i] = start + steps[i];
             steps[i] = 0;
         }
     } else if (length > FL_SCAN_ITEMS) {
         const uint16_t room = (uint16_t)(length - start);
         for (ptrdiff_t i = 0; i < count; i++) {
             const uint16_t wraps = steps[i] >= room;
-            if (writes) coordinates[i] = start + steps[i] - (length & -(ptrdiff_t)wraps);
+            if (writes)
+                coordinates[i] = start + steps[i] - (length & -(ptrdiff_t)wraps);
             steps[i] = wraps;
         }
     } else {
@@ -213,13 +220,16 @@ FL_INLINE void divide(bool writes, uint16_t *restrict steps, ptrdiff_t count, pt
         const float reciprocal = 1 / (float)length, middle = (float)start + 0.5f;
         for (ptrdiff_t i = 0; i < count; i++) {
             const uint16_t quotient = (uint16_t)(int32_t)(((float)steps[i] + middle) * reciprocal);
-            if (writes) coordinates[i] = (uint16_t)(steps[i] + (uint16_t)start - quotient * (uint16_t)length);
+            if (writes)
+                coordinates[i] =
+                    (uint16_t)(steps[i] + (uint16_t)start - quotient * (uint16_t)length);
             steps[i] = quotient;
         }
     }
 }
 
-static void unravel(uint16_t *steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length, ptrdiff_t *coordinates)
+static void unravel(uint16_t *steps, ptrdiff_t count, ptrdiff_t start, ptrdiff_t length,
+                    ptrdiff_t *coordinates)
 {
     if (coordinates)
         divide(true, steps, count, start, length, coordinates);

@@ -18,7 +18,7 @@ FL_INLINE void copy_fixed(char *restrict to, const char *restrict from, int widt
 {
     if (width < CHUNK_BYTES)
         memcpy(to, from, (size_t)width);
-    FL_UNROLL for (int done = 0; done + CHUNK_BYTES <= width; done += CHUNK_BYTES)
+    FL_UNROLL_FOR (int done = 0; done + CHUNK_BYTES <= width; done += CHUNK_BYTES)
         chunk_store(to + done, chunk_load(from + done));
 }
 
@@ -89,8 +89,9 @@ FL_INLINE void apply_to_run(fl_action action, int size, int way, char *array, ch
         break;
     case STRIDED:
         for (; i + 4 <= run.length; i += 4)
-    FL_UNROLL for (int k = 0; k < 4; k++)
-                apply_to_item(action, size, to + (i + k) * to_stride, from + (i + k) * from_stride, scale);
+            FL_UNROLL_FOR (int k = 0; k < 4; k++)
+                apply_to_item(action, size, to + (i + k) * to_stride, from + (i + k) * from_stride,
+                              scale);
         for (; i < run.length; i++)
             apply_to_item(action, size, to + i * to_stride, from + i * from_stride, scale);
         break;
@@ -109,8 +110,7 @@ FL_INLINE void prefetch_run(const char *start, ptrdiff_t bytes)
 /* Slice by slice. The batch is a copy, which stores cannot alias. */
 FL_INLINE void apply_to_runs(fl_action action, int size, int way, fl_batch b)
 {
-    const ptrdiff_t prefetched =
-        way == STRIDED ? 1 : fl_min(b.run.length * size, PREFETCHED_BYTES);
+    const ptrdiff_t prefetched = way == STRIDED ? 1 : fl_min(b.run.length * size, PREFETCHED_BYTES);
     const ptrdiff_t prefetch_until = b.prefetch ? b.count - RUNS_AHEAD : 0;
     for (ptrdiff_t row = 0; row < b.rows.length; row++) {
         char *array = b.array + row * b.rows.array_stride;
@@ -155,13 +155,16 @@ FL_INLINE void apply_to_items(fl_action action, int size, dense_layout layout, f
         ptrdiff_t i = 0;
         for (; b.prefetch && i + ITEMS_AHEAD < b.count; i++) {
             FL_PREFETCH(array + b.offsets[i + ITEMS_AHEAD]);
-            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i], dense_item(layout, size, dense, &b, i), b.run, b.scale);
+            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i],
+                         dense_item(layout, size, dense, &b, i), b.run, b.scale);
         }
         for (; i + GROUP <= b.count; i += GROUP)
-            FL_UNROLL for (int k = 0; k < GROUP; k++)
-                apply_to_run(action, size, ONE_ITEM, array + b.offsets[i + k], dense_item(layout, size, dense, &b, i + k), b.run, b.scale);
+            FL_UNROLL_FOR (int k = 0; k < GROUP; k++)
+                apply_to_run(action, size, ONE_ITEM, array + b.offsets[i + k],
+                             dense_item(layout, size, dense, &b, i + k), b.run, b.scale);
         for (; i < b.count; i++)
-            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i], dense_item(layout, size, dense, &b, i), b.run, b.scale);
+            apply_to_run(action, size, ONE_ITEM, array + b.offsets[i],
+                         dense_item(layout, size, dense, &b, i), b.run, b.scale);
     }
 }
 
@@ -184,13 +187,18 @@ FL_INLINE void copy_runs(fl_action action, fl_batch b, ptrdiff_t bytes)
         apply_to_runs(action, 1, 2, b);
 }
 
-FL_NOINLINE void gather_bytes(const fl_batch *b, ptrdiff_t bytes) { copy_runs(FL_GATHER, *b, bytes); }
+FL_NOINLINE void gather_bytes(const fl_batch *b, ptrdiff_t bytes)
+{
+    copy_runs(FL_GATHER, *b, bytes);
+}
 FL_NOINLINE void store_bytes(const fl_batch *b, ptrdiff_t bytes) { copy_runs(FL_STORE, *b, bytes); }
 
 /* One value for every item of short runs, where copying a row of it beats a loop. */
 FL_INLINE bool is_short_fill(fl_action action, int size, const fl_batch *b)
 {
-    return action == FL_STORE && b->run.length * size <= SHORT_FILL_BYTES && !b->run.dense_stride && !b->rows.dense_stride && !b->dense_step && !b->dense_offsets && b->count * b->rows.length > 4;
+    return action == FL_STORE && b->run.length * size <= SHORT_FILL_BYTES && !b->run.dense_stride &&
+           !b->rows.dense_stride && !b->dense_step && !b->dense_offsets &&
+           b->count * b->rows.length > 4;
 }
 
 FL_INLINE void fill_short_runs(int size, fl_batch b)
@@ -265,7 +273,7 @@ static void add_swapped(const fl_batch *b, fl_action action, int size)
     X(FL_ADD_COMPLEX, 8) X(FL_ADD_COMPLEX, 16)
 /* clang-format on */
 
-#define DEFINE(action, size) \
+#define DEFINE(action, size)                                                                       \
     static void action##_##size(const fl_batch *b) { apply_to_batch(action, size, b); }
 #define ENTRY(action, size) [action][FL_SIZE_RANK(size)] = action##_##size,
 

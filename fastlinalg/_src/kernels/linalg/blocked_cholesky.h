@@ -12,30 +12,30 @@ FL_INLINE bool finish_rows(const fl_block *a, ptrdiff_t first, int rows)
     num u[TILE_ROWS][TILE_ROWS];
     vec root[TILE_ROWS], scale[TILE_ROWS];
     bool positive = true;
-    FL_UNROLL for (int i = 0; i < rows; i++) {
-        FL_UNROLL for (int j = i; j < rows; j++) {
+    FL_UNROLL_FOR (int i = 0; i < rows; i++) {
+        FL_UNROLL_FOR (int j = i; j < rows; j++) {
             u[i][j] = num_splat(element(a, first + i, first + j));
-            FL_UNROLL for (int k = 0; k < i; k++)
+            FL_UNROLL_FOR (int k = 0; k < i; k++)
                 u[i][j] = num_negmuladd(num_conjugate_if(true, u[k][i]), u[k][j], u[i][j]);
         }
         positive &= mask_any(vec_lt(vec_zero(), num_real(u[i][i])));
         root[i] = vec_sqrt(num_real(u[i][i]));
         scale[i] = vec_div(vec_splat(1), root[i]);
-        FL_UNROLL for (int j = i + 1; j < rows; j++)
+        FL_UNROLL_FOR (int j = i + 1; j < rows; j++)
             u[i][j] = num_scale(u[i][j], scale[i]);
     }
 
     for (ptrdiff_t j = first - first % VEC_LANES; j < a->cols; j += VEC_LANES) {
         num row[TILE_ROWS];
-        FL_UNROLL for (int i = 0; i < rows; i++) {
+        FL_UNROLL_FOR (int i = 0; i < rows; i++) {
             row[i] = num_load(element(a, first + i, j));
-            FL_UNROLL for (int k = 0; k < i; k++)
+            FL_UNROLL_FOR (int k = 0; k < i; k++)
                 row[i] = num_negmuladd(num_conjugate_if(true, u[k][i]), row[k], row[i]);
             row[i] = num_scale(row[i], scale[i]);
             num_store(element(a, first + i, j), row[i]);
         }
     }
-    FL_UNROLL for (int i = 0; i < rows; i++)
+    FL_UNROLL_FOR (int i = 0; i < rows; i++)
         num_store_one(element(a, first + i, first + i), num_from_real(root[i]));
     return positive;
 }
@@ -47,8 +47,9 @@ static unsigned cholesky(const fl_block *block, const fl_lookahead *ahead)
     for (ptrdiff_t first = 0, rows; first < a->rows; first += rows) {
         rows = a->rows - first >= TILE_ROWS ? TILE_ROWS : 1;
         for (ptrdiff_t k = first; k < first + rows; k++)
-fl_look_ahead(ahead, k);
-update_rows(&adjoint, block, first, first + rows, first - first % VEC_LANES, a->cols, first);
+            fl_look_ahead(ahead, k);
+        update_rows(&adjoint, block, first, first + rows, first - first % VEC_LANES, a->cols,
+                    first);
         if (!(rows == 1 ? finish_rows(a, first, 1) : finish_rows(a, first, TILE_ROWS)))
             return 1;
     }

@@ -20,7 +20,7 @@ FL_INLINE vec copy_line(const real *from, real *to, ptrdiff_t count)
     vec sums[2] = {vec_zero(), vec_zero()};
     ptrdiff_t j = 0;
     for (; j + 2 * VEC_LANES <= count; j += 2 * VEC_LANES)
-    FL_UNROLL for (int half = 0; half < 2; half++) {
+        FL_UNROLL_FOR (int half = 0; half < 2; half++) {
             const vec v = vec_load(from + j + half * VEC_LANES);
             sums[half] = vec_add(sums[half], vec_abs(v));
             if (to)
@@ -39,10 +39,10 @@ FL_INLINE void transpose_square(const fl_block *from, const fl_block *to, ptrdif
                                 ptrdiff_t rows, ptrdiff_t cols)
 {
     vec v[VEC_LANES];
-    FL_UNROLL for (int k = 0; k < VEC_LANES; k++)
+    FL_UNROLL_FOR (int k = 0; k < VEC_LANES; k++)
         v[k] = k < cols ? vec_load_upto(element(from, i, j + k), rows) : vec_zero();
     vec_transpose(v);
-    FL_UNROLL for (int k = 0; k < VEC_LANES; k++)
+    FL_UNROLL_FOR (int k = 0; k < VEC_LANES; k++)
         if (k < rows)
             vec_store_upto(element(to, i + k, j), v[k], cols);
 }
@@ -64,8 +64,10 @@ FL_NOINLINE void copy_elements(const fl_block *source, const fl_block *target)
 {
     const fl_block from = *source, to = *target;
     const ptrdiff_t height = llabs(from.col_step) <= llabs(from.row_step) ? 1 : BAND;
-for (ptrdiff_t band = 0; band < to.rows; band += height) for (ptrdiff_t j = 0; j < to.cols; j += STRIDED_RUN) for (ptrdiff_t i = band; i < fl_min(band + height, to.rows); i++)
-                FL_UNROLL for (int k = 0; k < STRIDED_RUN; k++)
+    for (ptrdiff_t band = 0; band < to.rows; band += height)
+        for (ptrdiff_t j = 0; j < to.cols; j += STRIDED_RUN)
+            for (ptrdiff_t i = band; i < fl_min(band + height, to.rows); i++)
+                FL_UNROLL_FOR (int k = 0; k < STRIDED_RUN; k++)
                     if (j + k < to.cols)
                         memcpy(element(&to, i, j + k), element(&from, i, j + k), ELEMENT_BYTES);
 }
@@ -89,7 +91,8 @@ FL_INLINE void copy(fl_block from, fl_block to, double sums[])
     if (from.col_step == PARTS && to.col_step == PARTS) {
         vec total = vec_zero();
         for (ptrdiff_t i = 0; i < to.rows; i++)
-            total = vec_add(total, copy_line(element(&from, i, 0), element(&to, i, 0), to.cols * PARTS));
+            total = vec_add(total,
+                            copy_line(element(&from, i, 0), element(&to, i, 0), to.cols * PARTS));
         if (sums)
             sums[0] = vec_first(vec_sum_across(total));
         return;

@@ -41,15 +41,16 @@ FL_INLINE void copy_panel(const fl_block *a, ptrdiff_t corner, const panel *p, b
             real *outside = element(a, top, corner) + j;
             vec square[VEC_LANES];
             real *inside[VEC_LANES];
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++) {
-                inside[i] = panel_vec(p, v, (ptrdiff_t)((j + i) / PARTS)) + (j + i) % PARTS * VEC_LANES;
+            FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++) {
+                inside[i] =
+                    panel_vec(p, v, (ptrdiff_t)((j + i) / PARTS)) + (j + i) % PARTS * VEC_LANES;
                 if (to_panel)
                     square[i] = i < rows ? vec_load(outside + i * a->row_step) : vec_zero();
                 else
                     square[i] = vec_load(inside[i]);
             }
             vec_transpose(square);
-            FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+            FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
                 if (to_panel)
                     vec_store(inside[i], square[i]);
                 else if (i < rows)
@@ -91,7 +92,8 @@ FL_INLINE void find_factors(const panel *p, ptrdiff_t k, vec place, divisor d)
     const vec top = vec_splat((real)k);
     for (ptrdiff_t v = 0; v < p->vecs; v++) {
         vec places = vec_load(p->places + v * VEC_LANES);
-        places = vec_select(vec_eq(places, top), place, vec_select(vec_eq(places, place), top, places));
+        places =
+            vec_select(vec_eq(places, top), place, vec_select(vec_eq(places, place), top, places));
         vec_store(p->places + v * VEC_LANES, places);
 
         const mask below = vec_lt(top, places);
@@ -106,11 +108,11 @@ FL_INLINE void find_factors(const panel *p, ptrdiff_t k, vec place, divisor d)
 FL_INLINE void eliminate(const panel *p, size_t row, ptrdiff_t j, int width)
 {
     num u[4];
-    FL_UNROLL for (int c = 0; c < width; c++)
+    FL_UNROLL_FOR (int c = 0; c < width; c++)
         u[c] = panel_splat(p, row, j + c);
     for (ptrdiff_t v = 0; v < p->vecs; v++) {
         const num factors = num_read(p->factors + v * NUM_REALS);
-        FL_UNROLL for (int c = 0; c < width; c++) {
+        FL_UNROLL_FOR (int c = 0; c < width; c++) {
             real *at = panel_vec(p, v, j + c);
             num_write(at, num_negmuladd(factors, u[c], num_read(at)));
         }
@@ -122,7 +124,8 @@ FL_INLINE bool factor_panel(const panel *p, ptrdiff_t steps, int32_t *pivots,
                             const fl_lookahead *ahead, ptrdiff_t corner)
 {
     for (ptrdiff_t v = 0; v < p->vecs; v++)
-        vec_store(p->places + v * VEC_LANES, vec_add(lane_numbers(), vec_splat((real)(v * VEC_LANES))));
+        vec_store(p->places + v * VEC_LANES,
+                  vec_add(lane_numbers(), vec_splat((real)(v * VEC_LANES))));
     bool singular = false;
     for (ptrdiff_t k = 0; k < steps; k++) {
         const vec place = find_pivot(p, k);
@@ -141,7 +144,7 @@ FL_INLINE bool factor_panel(const panel *p, ptrdiff_t steps, int32_t *pivots,
         find_factors(p, k, place, num_divisor(num_select(zero, num_one(), pivot)));
 
         ptrdiff_t j = k + 1;
-        FL_UNROLL for (int width = 1; width < 4; width++)
+        FL_UNROLL_FOR (int width = 1; width < 4; width++)
             if ((p->cols - k - 1) % 4 == width)
                 eliminate(p, (size_t)row, j, width);
         for (j += (p->cols - j) % 4; j < p->cols; j += 4)

@@ -32,7 +32,7 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
     const ptrdiff_t n = a->rows, left = n - done - count;
     ptrdiff_t index[TILE_ROWS];
     num unknown[TILE_ROWS];
-    FL_UNROLL for (int i = 0; i < count; i++) {
+    FL_UNROLL_FOR (int i = 0; i < count; i++) {
         index[i] = t->lower ? done + i : n - 1 - done - i;
         unknown[i] = num_splat(x + index[i] * PARTS);
     }
@@ -41,24 +41,24 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
     const bool by_rows = a->col_step == PARTS;
     if (by_rows && done > 0) {
         num dots[TILE_ROWS];
-        FL_UNROLL for (int i = 0; i < count; i++)
+        FL_UNROLL_FOR (int i = 0; i < count; i++)
             dots[i] = num_zero();
         const ptrdiff_t end = t->lower ? done : n;
         for (ptrdiff_t j = end - done; j < end; j += VEC_LANES) {
             const num known = num_load_upto(x + j * PARTS, end - j);
-            FL_UNROLL for (int i = 0; i < count; i++) {
+            FL_UNROLL_FOR (int i = 0; i < count; i++) {
                 const num row = num_load_upto(element(a, index[i], 0) + j * PARTS, end - j);
                 dots[i] = num_negmuladd(num_conjugate_if(t->conjugate, row), known, dots[i]);
             }
         }
-        FL_UNROLL for (int i = 0; i < count; i++)
+        FL_UNROLL_FOR (int i = 0; i < count; i++)
             unknown[i] = num_add(unknown[i], num_sum_across(dots[i]));
     }
 
-    FL_UNROLL for (int i = 0; i < count; i++) {
-        FL_UNROLL for (int k = 0; k < i; k++)
-            unknown[i] =
-                num_negmuladd(coefficient(t, element(a, index[i], index[k])), unknown[k], unknown[i]);
+    FL_UNROLL_FOR (int i = 0; i < count; i++) {
+        FL_UNROLL_FOR (int k = 0; k < i; k++)
+            unknown[i] = num_negmuladd(coefficient(t, element(a, index[i], index[k])), unknown[k],
+                                       unknown[i]);
         if (!t->unit_diagonal)
             unknown[i] =
                 num_divide(unknown[i], num_divisor(coefficient(t, element(a, index[i], index[i]))));
@@ -70,7 +70,7 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
         const ptrdiff_t end = t->lower ? n : left;
         for (ptrdiff_t j = end - left; j < end; j += VEC_LANES) {
             num rest = num_load_upto(x + j * PARTS, end - j);
-            FL_UNROLL for (int i = 0; i < count; i++) {
+            FL_UNROLL_FOR (int i = 0; i < count; i++) {
                 const num column = num_load_upto(element(a, 0, index[i]) + j * PARTS, end - j);
                 rest = num_negmuladd(num_conjugate_if(t->conjugate, column), unknown[i], rest);
             }

@@ -24,17 +24,17 @@ FL_INLINE void update_tile(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrd
     real *target = x + first * x_step;
 
     num tile[TILE_ROWS][TILE_VECS];
-    FL_UNROLL for (int i = 0; i < rows; i++)
-        FL_UNROLL for (int v = 0; v < vecs; v++)
+    FL_UNROLL_FOR (int i = 0; i < rows; i++)
+        FL_UNROLL_FOR (int v = 0; v < vecs; v++)
             tile[i][v] = num_load(target + i * x_step + v * NUM_REALS);
 
     for (ptrdiff_t k = depth == SUBSTITUTE ? first : depth; k > 0; k--) {
         num row[TILE_VECS];
-        FL_UNROLL for (int v = 0; v < vecs; v++)
+        FL_UNROLL_FOR (int v = 0; v < vecs; v++)
             row[v] = num_load(known + v * NUM_REALS);
-        FL_UNROLL for (int i = 0; i < rows; i++) {
+        FL_UNROLL_FOR (int i = 0; i < rows; i++) {
             const num factor = coefficient(t, factors + i * down);
-            FL_UNROLL for (int v = 0; v < vecs; v++)
+            FL_UNROLL_FOR (int v = 0; v < vecs; v++)
                 tile[i][v] = num_negmuladd(factor, row[v], tile[i][v]);
         }
         factors += right;
@@ -42,21 +42,21 @@ FL_INLINE void update_tile(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrd
     }
 
     if (depth == SUBSTITUTE)
-        FL_UNROLL for (int k = 0; k < rows; k++) {
+        FL_UNROLL_FOR (int k = 0; k < rows; k++) {
             if (!t->unit_diagonal) {
                 const divisor d = num_divisor(coefficient(t, factors + k * (down + right)));
-                FL_UNROLL for (int v = 0; v < vecs; v++)
+                FL_UNROLL_FOR (int v = 0; v < vecs; v++)
                     tile[k][v] = num_divide(tile[k][v], d);
             }
-            FL_UNROLL for (int i = k + 1; i < rows; i++) {
+            FL_UNROLL_FOR (int i = k + 1; i < rows; i++) {
                 const num factor = coefficient(t, factors + i * down + k * right);
-                FL_UNROLL for (int v = 0; v < vecs; v++)
+                FL_UNROLL_FOR (int v = 0; v < vecs; v++)
                     tile[i][v] = num_negmuladd(factor, tile[k][v], tile[i][v]);
             }
         }
 
-    FL_UNROLL for (int i = 0; i < rows; i++)
-        FL_UNROLL for (int v = 0; v < vecs; v++)
+    FL_UNROLL_FOR (int i = 0; i < rows; i++)
+        FL_UNROLL_FOR (int v = 0; v < vecs; v++)
             num_store(target + i * x_step + v * NUM_REALS, tile[i][v]);
 }
 
@@ -87,7 +87,7 @@ FL_NOINLINE void update_rows(const fl_triangle *triangle, const fl_block *x, ptr
     while (col < col_end) {
         const ptrdiff_t vecs = strip_vecs(fl_ceil_div(col_end - col, VEC_LANES));
         real *strip = element(x, 0, col);
-        FL_UNROLL for (int constant = 1; constant <= TILE_VECS; constant++)
+        FL_UNROLL_FOR (int constant = 1; constant <= TILE_VECS; constant++)
             if (vecs == constant)
                 update_strip(&t, strip, x_step, first, end, depth, constant);
         col += vecs * VEC_LANES;

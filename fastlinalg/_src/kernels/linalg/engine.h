@@ -40,7 +40,7 @@ typedef struct {
 
 FL_INLINE void fl_look_ahead(const fl_lookahead *ahead, ptrdiff_t step)
 {
-    FL_UNROLL for (int run = 0; run < 2; run++)
+    FL_UNROLL_FOR (int run = 0; run < 2; run++)
         for (ptrdiff_t at = 0; at < ahead->share[run]; at += FL_CACHE_LINE)
             FL_PREFETCH(ahead->start[run] + step * ahead->share[run] + at);
 }

@@ -35,9 +35,9 @@ FL_INLINE ptrdiff_t slot(ptrdiff_t index, ptrdiff_t element_step)
 FL_INLINE vec sum_of_sizes(const vec v[VEC_LANES])
 {
     vec sums[VEC_LANES];
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
         sums[i] = vec_abs(v[i]);
-    FL_UNROLL for (int i = VEC_LANES - 1; i > 0; i--)
+    FL_UNROLL_FOR (int i = VEC_LANES - 1; i > 0; i--)
         sums[(i - 1) / 2] = vec_add(sums[(i - 1) / 2], sums[i]);
     return sums[0];
 }
@@ -47,10 +47,10 @@ FL_INLINE vec load_square(char *const from[], ptrdiff_t offset, ptrdiff_t count,
                           ptrdiff_t element_step)
 {
     vec v[VEC_LANES];
-    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+    FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
         v[lane] = vec_load_upto((const real *)(from[lane] + offset), count);
     vec_transpose(v);
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
         if (i < count)
             vec_store(to + slot(i, element_step), v[i]);
     return sum_of_sizes(v);
@@ -60,10 +60,10 @@ FL_INLINE void store_square(const real *from, ptrdiff_t element_step, ptrdiff_t 
                             char *const to[], ptrdiff_t offset)
 {
     vec v[VEC_LANES];
-    FL_UNROLL for (int i = 0; i < VEC_LANES; i++)
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
         v[i] = i < count ? vec_load(from + slot(i, element_step)) : vec_zero();
     vec_transpose(v);
-    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+    FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
         vec_store_upto((real *)(to[lane] + offset), v[lane], count);
 }
 
@@ -74,7 +74,7 @@ FL_INLINE void copy_elements(const fl_group *group, const fl_block *block, lines
         for (ptrdiff_t j = 0; j < l.length; j++) {
             real *inside = (real *)block->data + i * l.line_step + j * l.element_step;
             const ptrdiff_t offset = i * l.line_stride + j * l.element_stride;
-            FL_UNROLL for (int k = 0; k < NUM_REALS; k++) {
+            FL_UNROLL_FOR (int k = 0; k < NUM_REALS; k++) {
                 real *outside = (real *)(group->data[k % VEC_LANES] + offset) + k / VEC_LANES;
                 if (to_block)
                     inside[k] = *outside;
@@ -88,7 +88,7 @@ FL_INLINE void report(vec total, double sums[])
 {
     real lanes[VEC_LANES];
     vec_store(lanes, total);
-    FL_UNROLL for (int lane = 0; lane < VEC_LANES; lane++)
+    FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
         sums[lane] = lanes[lane];
 }
 

@@ -17,27 +17,27 @@ typedef struct {
 FL_INLINE void swap_strip(const fl_block *a, pivoting p, ptrdiff_t j, int width, bool eliminate)
 {
     num top[STRIP], pivot[STRIP];
-    FL_UNROLL for (int c = 0; c < width; c++)
+    FL_UNROLL_FOR (int c = 0; c < width; c++)
         top[c] = pivot[c] = num_read(element(a, p.k, j + c));
     const vec one = vec_splat(1), first = vec_splat((real)(p.k + 1));
     vec row = first;
     for (ptrdiff_t i = p.k + 1; i < a->rows; i++, row = vec_add(row, one)) {
         const mask chosen = vec_eq(row, p.rows);
-        FL_UNROLL for (int c = 0; c < width; c++) {
+        FL_UNROLL_FOR (int c = 0; c < width; c++) {
             const num other = num_read(element(a, i, j + c));
             pivot[c] = num_select(chosen, other, pivot[c]);
             if (!eliminate)
                 num_write(element(a, i, j + c), num_select(chosen, top[c], other));
         }
     }
-    FL_UNROLL for (int c = 0; c < width; c++)
+    FL_UNROLL_FOR (int c = 0; c < width; c++)
         num_write(element(a, p.k, j + c), pivot[c]);
 
     row = first;
     for (ptrdiff_t i = p.k + 1; eliminate && i < a->rows; i++, row = vec_add(row, one)) {
         const mask chosen = vec_eq(row, p.rows);
         const num factor = num_read(element(a, i, p.k));
-        FL_UNROLL for (int c = 0; c < width; c++) {
+        FL_UNROLL_FOR (int c = 0; c < width; c++) {
             const num swapped = num_select(chosen, top[c], num_read(element(a, i, j + c)));
             num_write(element(a, i, j + c), num_negmuladd(factor, pivot[c], swapped));
         }
@@ -49,7 +49,7 @@ FL_INLINE void swap_columns(const fl_block *a, pivoting p, ptrdiff_t j, ptrdiff_
 {
     for (; j + STRIP <= end; j += STRIP)
         swap_strip(a, p, j, STRIP, eliminate);
-    FL_UNROLL for (int width = 1; width < STRIP; width++)
+    FL_UNROLL_FOR (int width = 1; width < STRIP; width++)
         if (end - j == width)
             swap_strip(a, p, j, width, eliminate);
 }
@@ -84,8 +84,8 @@ FL_INLINE pivoting choose_pivots(const fl_block *a, ptrdiff_t k, unsigned *singu
     return (pivoting){k, choice};
 }
 
-FL_INLINE unsigned lu_of_shape(real *data, ptrdiff_t m, ptrdiff_t n, ptrdiff_t row_step, int32_t *pivots,
-                               const fl_lookahead *ahead)
+FL_INLINE unsigned lu_of_shape(real *data, ptrdiff_t m, ptrdiff_t n, ptrdiff_t row_step,
+                               int32_t *pivots, const fl_lookahead *ahead)
 {
     const fl_block block = {data, m, n, row_step, NUM_REALS}, *a = &block;
     unsigned singular = 0;
@@ -120,15 +120,15 @@ static unsigned lu(const fl_block *a, int32_t *pivots, void *panel, const fl_loo
 FL_INLINE void cholesky_columns(const fl_block *a, ptrdiff_t k, ptrdiff_t j, int width, vec scale)
 {
     num u[4];
-    FL_UNROLL for (int c = 0; c < width; c++)
+    FL_UNROLL_FOR (int c = 0; c < width; c++)
         u[c] = num_read(element(a, k, j + c));
     const real *left = element(a, 0, k), *right = element(a, 0, j);
     for (ptrdiff_t i = k; i > 0; i--, left += a->row_step, right += a->row_step) {
         const num above = num_conjugate_if(true, num_read(left));
-        FL_UNROLL for (int c = 0; c < width; c++)
+        FL_UNROLL_FOR (int c = 0; c < width; c++)
             u[c] = num_negmuladd(above, num_read(right + c * a->col_step), u[c]);
     }
-    FL_UNROLL for (int c = 0; c < width; c++) {
+    FL_UNROLL_FOR (int c = 0; c < width; c++) {
         num_write(element(a, k, j + c), num_scale(u[c], scale));
         num_write(element(a, j + c, k), num_zero());
     }
@@ -140,7 +140,7 @@ static unsigned cholesky(const fl_block *block, const fl_lookahead *ahead)
     unsigned failed = 0;
     for (ptrdiff_t k = 0; k < a->rows; k++) {
         fl_look_ahead(ahead, k);
-num square = num_read(element(a, k, k));
+        num square = num_read(element(a, k, k));
         for (ptrdiff_t i = 0; i < k; i++) {
             const num above = num_read(element(a, i, k));
             square = num_negmuladd(num_conjugate_if(true, above), above, square);

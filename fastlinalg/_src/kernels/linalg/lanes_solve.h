@@ -13,7 +13,7 @@ static void swap_rows(const fl_block *block, const int32_t *pivots, bool backwar
             real *first = element(&x, k, 0) + lane;
             real *second = element(&x, pivots[k * VEC_LANES + lane], 0) + lane;
             for (ptrdiff_t j = 0; j < x.cols; j++, first += x.col_step, second += x.col_step)
-    FL_UNROLL for (int part = 0; part < NUM_REALS; part += VEC_LANES) {
+                FL_UNROLL_FOR (int part = 0; part < NUM_REALS; part += VEC_LANES) {
                     const real held = first[part];
                     first[part] = second[part];
                     second[part] = held;
@@ -28,20 +28,20 @@ FL_INLINE void substitute(const fl_triangle *t, const fl_block *x, ptrdiff_t top
 {
     for (ptrdiff_t i = top; i < x->rows; i++) {
         num rest[4];
-        FL_UNROLL for (int c = 0; c < width; c++)
+        FL_UNROLL_FOR (int c = 0; c < width; c++)
             rest[c] = num_read(element(x, i, j + c));
         for (ptrdiff_t k = top; k < i; k++) {
             const num factor = num_conjugate_if(t->conjugate, num_read(element(&t->block, i, k)));
-            FL_UNROLL for (int c = 0; c < width; c++)
+            FL_UNROLL_FOR (int c = 0; c < width; c++)
                 rest[c] = num_negmuladd(factor, num_read(element(x, k, j + c)), rest[c]);
         }
         if (!t->unit_diagonal) {
             const divisor d =
                 num_divisor(num_conjugate_if(t->conjugate, num_read(element(&t->block, i, i))));
-            FL_UNROLL for (int c = 0; c < width; c++)
+            FL_UNROLL_FOR (int c = 0; c < width; c++)
                 rest[c] = num_divide(rest[c], d);
         }
-        FL_UNROLL for (int c = 0; c < width; c++)
+        FL_UNROLL_FOR (int c = 0; c < width; c++)
             num_write(element(x, i, j + c), rest[c]);
     }
 }
