@@ -51,3 +51,11 @@ def test_nan_is_not_a_positive_pivot():
 def test_an_empty_batch():
     packed, piv = linalg.lu_factor(np.empty((0, 3, 3)))
     assert (packed.shape, piv.shape) == ((0, 3, 3), (0, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_complex_pivot_near_overflow(dtype):
+    huge = float(np.finfo(dtype).max) * 0.75
+    a = np.diag(np.full(7, complex(huge, huge), dtype))
+    x = linalg.solve_triangular(a, np.full(7, complex(huge, -huge), dtype))
+    assert_allclose(x, -1j, rtol=4 * np.finfo(dtype).eps)

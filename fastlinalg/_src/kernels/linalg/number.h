@@ -90,9 +90,11 @@ FL_INLINE divisor num_divisor(num a)
 {
     const mask steep = vec_lt(vec_abs(a.re), vec_abs(a.im));
     const vec large = vec_select(steep, a.im, a.re), small = vec_select(steep, a.re, a.im);
-    const vec ratio = vec_div(small, large), one = vec_splat(1);
+    /* Halving both keeps the sums of a large divisor, and of what it divides, from overflowing. */
+    const vec one = vec_select(vec_lt(vec_abs(large), vec_splat(2)), vec_splat(1), vec_splat(0.5f));
+    const vec ratio = vec_mul(vec_div(small, large), one);
     return (divisor){{vec_select(steep, ratio, one), vec_neg(vec_select(steep, one, ratio))},
-                     vec_muladd(small, ratio, large)};
+                     vec_muladd(small, ratio, vec_mul(large, one))};
 }
 
 FL_INLINE num num_divide(num a, divisor d)
