@@ -92,7 +92,8 @@ FL_INLINE void sum_tile(term_kind kind, int rows, int vecs, tile t)
 FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
 {
     /* Terms that need more registers get smaller tiles. */
-    const int rows = ROWS / fl_term_sums(kind.term);
+    const bool crowded = VEC_REGISTERS == 16 && (kind.term == FL_ABS || kind.term == FL_LARGEST);
+    const int rows = ROWS / (crowded ? 2 : fl_term_sums(kind.term));
     const int vecs = fl_term_cycles(kind.term) <= 2 ? TILE_VECS : 1;
     const ptrdiff_t end = fl_ceil_div(strip->count, VEC_LANES);
     for (ptrdiff_t j = strip->first / VEC_LANES, ahead = ROWS; j < end; ahead++) {
