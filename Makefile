@@ -28,7 +28,7 @@ test-adaptors: install $(VENV)/.group-test $(VENV)/.group-demo $(VENV)/.group-ad
 	FASTLINALG_REQUIRE_ADAPTORS=1 "$(BIN)/pytest" tests/adaptors tests/packages $(ARGS)
 
 # The GPU tests, on the CPU stand-in. With a GPU and PyCUDA, `make test` runs them on the GPU.
-test-gpu: install $(VENV)/.group-gpu
+test-gpu: install $(VENV)/.group-test
 	tests/cuda_on_cpu/run "$(BIN)/pytest" --numprocesses=auto --maxprocesses=8 \
 		tests/cuda_on_cpu tests/gpu $(ARGS)
 
