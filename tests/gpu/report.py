@@ -25,7 +25,7 @@ INSTALL_BY, TESTS_BY, BENCHMARKS_BY = 60, 290, 460
 
 def tools():
     groups = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
-    return [each for each in groups["test"] + groups["gpu"] if isinstance(each, str)]
+    return groups["test"]
 
 
 def prepare(wheels):
