@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from benchmarks.timing import Case, optional
+from benchmarks.timing import Case, optional, tensor
 from fastlinalg import linalg
 
 Array = NDArray[Any]
@@ -32,10 +32,6 @@ def matrices(batch: int, n: int, dtype: DTypeLike = np.float64) -> Array:
 def positive_definite(a: Array) -> Array:
     """Return matrices that are Hermitian to the last bit, given those of `matrices`."""
     return np.asarray(a + a.mT.conj() + 6 * np.eye(a.shape[-1]), a.dtype)
-
-
-def tensor(a: Array) -> Any:
-    return torch.from_numpy(a) if torch else None
 
 
 def same_call(name: str, *args: Array) -> Case:
