@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from benchmarks import distance as jobs
 from benchmarks.distance import Array
-from benchmarks.sweep.indexing import laid_out, log_uniform, pick
+from benchmarks.sweep.draws import laid_out, log_uniform, pick
 from benchmarks.timing import Case
 from fastlinalg.spatial import distance
 

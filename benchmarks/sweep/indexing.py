@@ -2,18 +2,16 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from benchmarks import indexing as jobs
 from benchmarks.indexing import Array
+from benchmarks.sweep.draws import laid_out, log_uniform, pick
 from benchmarks.timing import Case
-
-T = TypeVar("T")
 
 SIZES = (2e4, 2e6)  # of the array, and of the selection
 DTYPES = (
@@ -32,14 +30,6 @@ PATTERNS = ("regular", "random", "random", "far-apart", "duplicate")
 ALONG_AN_AXIS = ("take", "index", "index_add", "index_copy", "index_fill")
 
 
-def pick(rng: Generator, choices: Sequence[T]) -> T:
-    return choices[int(rng.integers(len(choices)))]
-
-
-def log_uniform(rng: Generator, low: float, high: float) -> int:
-    return round(math.exp(rng.uniform(math.log(low), math.log(high))))
-
-
 def random_shape(rng: Generator) -> tuple[int, ...]:
     size, shares = log_uniform(rng, *SIZES), rng.dirichlet(np.ones(pick(rng, (1, 2, 2, 2, 3, 3))))
     lengths = [max(2, size**share) for share in shares]
@@ -55,18 +45,6 @@ def uniform_pool() -> Array:
 
 def uniform(shape: tuple[int, ...]) -> Array:
     return uniform_pool()[: math.prod(shape)].reshape(shape)
-
-
-def laid_out(values: Array, dtype: str, layout: str) -> Array:
-    if layout in ("C", "Fortran"):
-        return values.astype(dtype, order="C" if layout == "C" else "F")
-    *outer, length = values.shape
-    if layout == "strided":
-        view = np.zeros((*outer, 2 * length), dtype)[..., ::2]
-    else:
-        view = np.zeros((*outer, length + 3), dtype)[..., :length]
-    view[...] = values
-    return view
 
 
 def indices_in(rng: Generator, pattern: str, length: int, count: int) -> Array:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from benchmarks import linalg as jobs
 from benchmarks.linalg import Array
-from benchmarks.sweep.indexing import laid_out, log_uniform, pick
+from benchmarks.sweep.draws import laid_out, log_uniform, pick
 from benchmarks.timing import Case
 from fastlinalg import linalg
 
