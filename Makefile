@@ -14,7 +14,7 @@ export PATH := $(BIN):$(PATH)
 C_SOURCES := $(shell find benchmarks cuda fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
 
 .PHONY: demo test test-adaptors test-gpu check-nvcc gpu-wheels bench report lint format doc
-.PHONY: dist test-dist conda install clean
+.PHONY: check-c dist test-dist conda install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install $(VENV)/.group-demo
@@ -22,6 +22,10 @@ demo: install $(VENV)/.group-demo
 
 test: install $(VENV)/.group-test
 	"$(BIN)/pytest" $(ARGS)
+
+# Checks, with GCC, that the C uses nothing that MSVC lacks.
+check-c: install $(VENV)/.group-test
+	"$(BIN)/pytest" --slow tests/test_c_dialect.py $(ARGS)
 
 # Installs PyTorch and Dask, without which `make test` skips these.
 test-adaptors: install $(VENV)/.group-test $(VENV)/.group-demo $(VENV)/.group-adaptors
