@@ -31,7 +31,8 @@ def matrices(batch: int, n: int, dtype: DTypeLike = np.float64) -> Array:
 
 def positive_definite(a: Array) -> Array:
     """Return matrices that are Hermitian to the last bit, given those of `matrices`."""
-    return np.asarray(a + a.mT.conj() + 6 * np.eye(a.shape[-1]), a.dtype)
+    shift = 6 * abs(a).max() * np.eye(a.shape[-1])
+    return np.asarray(a + a.mT.conj() + shift, a.dtype)
 
 
 def same_call(name: str, *args: Array) -> Case:

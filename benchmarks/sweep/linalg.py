@@ -13,6 +13,7 @@ from benchmarks.timing import Case
 from fastlinalg import linalg
 
 MAX_ORDER = 900
+MAX_LENGTH = 20_000  # of a skinny or wide matrix
 MAX_BATCH = 2000
 MAX_ELEMENTS = 1e6
 MAX_MULTIPLICATIONS = 3e8
@@ -22,7 +23,12 @@ FUNCTIONS = (
     *("lu_factor", "lu", "lu_unpack", "lu_solve", "laswp", "triu", "det", "slogdet"),
     *("solve", "solve", "inv", "inv", "cholesky", "cho_solve", "solve_triangular"),
 )
-STRUCTURES = ("general", "general", "general", "positive-definite", "triangular")
+STRUCTURES = (
+    *["general"] * 6,
+    *("positive-definite", "positive-definite", "symmetric"),
+    *("upper", "lower", "tridiagonal", "diagonal"),
+)
+VALUES = (*["normal"] * 5, "integer-valued", "all-positive", "subnormal")
 
 
 def arranged(a: Array, layout: str) -> Array:
@@ -35,7 +41,36 @@ def structured(a: Array, structure: str) -> Array:
     if structure == "general":
         return a
     a = jobs.positive_definite(a)
-    return np.triu(a) if structure == "triangular" else a
+    n = a.shape[-1]
+    if structure == "symmetric":
+        a[..., -1, -1] *= -1  # the last moment at which Cholesky's method can fail
+    widths = {"upper": (0, n), "lower": (n, 0), "tridiagonal": (1, 1), "diagonal": (0, 0)}
+    below, above = widths.get(structure, (n, n))
+    return np.tril(np.triu(a, -below), above)
+
+
+def with_values(a: Array, values: str) -> Array:
+    """Change the small elements of `jobs.matrices`, which stay well-conditioned."""
+    n, is_small = a.shape[-1], a != 1
+    if values == "integer-valued":
+        return np.round(a * (4 + 3 * n**0.5))
+    if values == "all-positive":
+        return np.where(is_small, abs(a) / n**0.5, a).astype(a.dtype)
+    if values == "subnormal":  # far from the diagonal, as in a Gaussian kernel
+        distance = abs(np.arange(n) - np.arange(n)[:, None]) / n
+        decay = float(np.finfo(a.dtype).smallest_subnormal) ** distance
+        return np.where(is_small, a * decay, a).astype(a.dtype)
+    return a
+
+
+def oblong(rng: Generator, a: Array, is_tall: bool, max_length: int) -> Array:
+    """Return a part of the matrices, or a single long one."""
+    if a.ndim == 2 and rng.random() < 0.5:
+        length = log_uniform(rng, 100, max_length)
+        width = log_uniform(rng, 1, min(length, MAX_ELEMENTS / length))
+        return rng.standard_normal((length, width)[:: 1 if is_tall else -1]).astype(a.dtype)
+    width = log_uniform(rng, 1, a.shape[-1])
+    return a[..., :width] if is_tall else a[..., :width, :]
 
 
 def one_case(rng: Generator, name: str, a: Array, b: Array, layout: str) -> tuple[Case, str]:
@@ -52,8 +87,8 @@ def one_case(rng: Generator, name: str, a: Array, b: Array, layout: str) -> tupl
         factor = arrange(linalg.cholesky(jobs.positive_definite(a), lower))
         return getattr(jobs, name)(factor, b, lower), side
     if name in ("lu_factor", "lu", "lu_unpack", "triu") and rng.random() < 0.3:
-        length = log_uniform(rng, 1, a.shape[-1])
-        a = a[..., :length] if lower else a[..., :length, :]
+        has_square_p = lower and name in ("lu", "lu_unpack")
+        a = oblong(rng, a, lower, MAX_ORDER if has_square_p else MAX_LENGTH)
     if name in ("lu_solve", "lu_unpack", "laswp"):
         lu, piv = linalg.lu_factor(a)
         if name == "laswp":
@@ -70,12 +105,13 @@ def random_case(rng: Generator) -> Case:
     most = min(MAX_BATCH, MAX_ELEMENTS / (n * width), MAX_MULTIPLICATIONS / (n * n * width))
     batch = 1 if rng.random() < 0.25 else log_uniform(rng, 1, max(most, 1))
 
-    a = jobs.matrices(batch, n, dtype)
+    values = pick(rng, VALUES)
+    a = with_values(jobs.matrices(batch, n, dtype), values)
     b = arranged(rng.random((batch, n, columns)).astype(dtype), layout)
     if batch == 1:
         a, b = a[0], b[0]
     elif "solve" in name and rng.random() < 0.2:
         a = a[0]  # shared by the whole batch
     case, detail = one_case(rng, name, a, b, layout)
-    words = case.name, f"b {b.shape}" if "solve" in name else "", layout, detail
+    words = case.name, f"b {b.shape}" if "solve" in name else "", layout, values, detail
     return replace(case, name=" ".join(filter(None, words)))
