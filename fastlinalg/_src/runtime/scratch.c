@@ -1,6 +1,25 @@
+#define _DEFAULT_SOURCE
+
 #include "runtime/scratch.h"
 
 #include <stdlib.h>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+/* As NumPy does for its arrays: faulting a large block in by small pages can take longer than
+ * filling it. */
+static void ask_for_huge_pages(unsigned char *start, size_t bytes)
+{
+#ifdef MADV_HUGEPAGE
+    const size_t page = 2 << 20, head = (0 - (uintptr_t)start) % page;
+    if (bytes >= 2 * page)
+        madvise(start + head, (bytes - head) / page * page, MADV_HUGEPAGE);
+#else
+    (void)start, (void)bytes;
+#endif
+}
 
 /* Plain malloc with the padding noted before the block: aligned_alloc is missing from MSVC, and
  * in glibc it bypasses the per-thread cache that makes small calls cheap. */
@@ -9,6 +28,7 @@ void *fl_allocate(size_t bytes)
     unsigned char *start = bytes < PTRDIFF_MAX ? malloc(bytes + FL_CACHE_LINE) : NULL;
     if (!start)
         return NULL;
+    ask_for_huge_pages(start, bytes);
     const size_t padding = FL_CACHE_LINE - (uintptr_t)start % FL_CACHE_LINE;
     start[padding - 1] = (unsigned char)padding;
     return start + padding;
