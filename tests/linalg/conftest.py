@@ -9,7 +9,7 @@ def dtype(request):
     return request.param
 
 
-@pytest.fixture(params=["lanes", "blocked", "lapack"])
+@pytest.fixture(params=["lanes", "blocked", "strips", "lapack"])
 def regime(request, monkeypatch):
     """Repeat a test in every regime, whatever the crossovers say."""
     forced = getattr(_drivers, request.param.upper())

@@ -2,6 +2,7 @@ from fastlinalg._validate import Array, Shape
 
 LANES: int
 BLOCKED: int
+STRIPS: int
 LAPACK: int
 LU: int
 CHOLESKY: int

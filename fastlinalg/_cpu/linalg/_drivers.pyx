@@ -20,6 +20,7 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
     ctypedef enum fl_regime:
         FL_LANES
         FL_BLOCKED
+        FL_STRIPS
         FL_LAPACK
 
     ctypedef enum fl_method:
@@ -98,7 +99,8 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
     fl_status fl_write_permutation(fl_context *, const fl_swaps *, const fl_stack *, const void *)
 
 
-LANES, BLOCKED, LAPACK = <int>FL_LANES, <int>FL_BLOCKED, <int>FL_LAPACK
+LANES, BLOCKED = <int>FL_LANES, <int>FL_BLOCKED
+STRIPS, LAPACK = <int>FL_STRIPS, <int>FL_LAPACK
 LU, CHOLESKY, TRIANGULAR = <int>FL_LU, <int>FL_CHOLESKY, <int>FL_TRIANGULAR
 BAND_1, BAND_3 = <int>FL_BAND_1, <int>FL_BAND_3
 DIAGONAL, TRIDIAGONAL, HERMITIAN = FL_DIAGONAL, FL_TRIDIAGONAL, FL_HERMITIAN

@@ -6,16 +6,17 @@ The crossovers were measured on two Zen 4 cores, for every type and x86 instruct
 import functools
 import math
 
-from fastlinalg._cpu.linalg._drivers import BLOCKED, CHOLESKY, LANES, LAPACK, LU, lanes
+from fastlinalg._cpu.linalg._drivers import BLOCKED, CHOLESKY, LANES, LAPACK, LU, STRIPS, lanes
 from fastlinalg._validate import Array, Shape
 
 # The largest order for the lanes regime, by the number of lanes, when all of them are in use.
 _LANES_ORDER = {1: 6, 2: 15, 4: 23, 8: 31, 16: 44}
-# The largest order for the blocked regime, for real and for complex matrices. It is larger for a
-# job that our threads can divide: a batch, or many right-hand sides.
-_SINGLE_ORDER = {LU: (768, 640), CHOLESKY: (576, 384)}
-_DIVISIBLE_ORDER = (1024, 768)
-_MIN_BATCH = 4
+# The largest order for the blocked regime: of one real matrix, and of a batch that gives every
+# thread its own.
+_BLOCKED_ORDER = {LU: (200, 700), CHOLESKY: (300, 900)}
+_STRIPS_ORDER = 2048
+_STRIPS_ROWS = 4096  # longer panels of LU leave the second cache
+_COMPLEX_SHARE = 0.65  # of those orders
 _PADDING = 16
 # Substitution divides its columns among the threads, and with few of them only memory counts.
 _FACTORED_ORDER = 2048
@@ -41,9 +42,14 @@ def _choose(
         return BLOCKED if size <= _FACTORED_ORDER or columns <= _FEW_COLUMNS else LAPACK
     if size > _MAX_LAPACK_LENGTH:
         raise ValueError(f"a is too large for 32-bit pivots; got shape {shape}")
-    is_divisible = count >= _MIN_BATCH or 2 * columns >= size
-    limit = (_DIVISIBLE_ORDER if is_divisible else _SINGLE_ORDER[method])[is_complex]
-    return BLOCKED if max(rows, _PADDING) * max(cols, _PADDING) <= limit**2 else LAPACK
+    order = math.sqrt(max(rows, _PADDING) * max(cols, _PADDING))
+    order /= _COMPLEX_SHARE if is_complex else 1
+    single, most = _BLOCKED_ORDER[method]
+    if order <= min(single * math.sqrt(count), most):
+        return BLOCKED
+    if rows > _STRIPS_ROWS:
+        return BLOCKED if order <= most else LAPACK
+    return STRIPS if order <= _STRIPS_ORDER else LAPACK
 
 
 def choose(method: int, a: Array, columns: int = 0, factored: bool = False) -> int:

@@ -14,6 +14,7 @@ from fastlinalg._cpu.linalg._drivers import (
     CHOLESKY,
     LAPACK,
     LU,
+    STRIPS,
     TRIANGULAR,
     run_systems,
 )
@@ -86,7 +87,7 @@ def cholesky(a: Array, lower: bool, check: int, overwrite: bool) -> tuple[Array,
     is_dense = a.flags.c_contiguous or a.mT.flags.c_contiguous
     if overwrite and is_dense and a.flags.writeable:
         c = a
-    elif lower if regime == BLOCKED else a.strides[-1] != a.itemsize:
+    elif lower if regime in (BLOCKED, STRIPS) else a.strides[-1] != a.itemsize:
         c = _empty_by_columns(a.shape, a.dtype)  # saves a transposition
     else:
         c = empty(a.shape, a.dtype)

@@ -6,7 +6,8 @@
 #include "drivers/linalg/stack.h"
 #include "runtime/parallel.h"
 
-typedef enum { FL_LANES, FL_BLOCKED, FL_LAPACK } fl_regime;
+/* FL_STRIPS differs from FL_BLOCKED only in how it factors. */
+typedef enum { FL_LANES, FL_BLOCKED, FL_STRIPS, FL_LAPACK } fl_regime;
 
 /* Cholesky and triangular systems read the upper triangle; a lower one is a transposed stack.
  * The bands are diagonal and tridiagonal matrices. */

@@ -8,6 +8,7 @@ linalg_drivers = static_library(
     'permute.c',
     'pivot_range.c',
     'plan.c',
+    'strips.c',
     'structure.c',
     'substitute.c',
     'systems.c',

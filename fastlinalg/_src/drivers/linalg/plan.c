@@ -32,7 +32,6 @@ enum {
     /* Up to this many right-hand sides are faster one by one than padded to a vector. */
     FEW_COLUMNS = 2,
     CHUNK_BYTES = 16 << 10,
-    CHUNK_MULTIPLE = 48, /* whole tiles in most variants */
     LAPACK_CHUNK_COLUMNS = 256,
     /* Rows a multiple of this apart would compete for a few sets of the cache. */
     CONFLICT_BYTES = 256,
@@ -105,6 +104,9 @@ static fl_block factor_layout(const fl_plan *plan)
     const ptrdiff_t size = fl_real_size(s->type);
     if (plan->reads_in_place)
         return (fl_block){NULL, a->rows, a->cols, a->row_stride / size, a->col_stride / size};
+    if (s->regime == FL_STRIPS && s->factor)
+        return (fl_block){NULL, a->rows, a->cols, s->factor->row_stride / size,
+                          s->factor->col_stride / size};
     if (s->factored || (s->regime == FL_LANES && s->method != FL_LU))
         return dense(plan, a->rows, a->cols, lies_by_rows(a));
     if (s->regime == FL_LAPACK)
@@ -118,7 +120,7 @@ static fl_block chunk_layout(const fl_plan *plan)
     const fl_systems *s = plan->systems;
     const ptrdiff_t n = s->x->rows;
     const ptrdiff_t fitting =
-        fl_round_up(1 + CHUNK_BYTES / (n * element_bytes(plan)), CHUNK_MULTIPLE);
+        fl_round_up(1 + CHUNK_BYTES / (n * element_bytes(plan)), plan->engine->strip_width);
     const ptrdiff_t cols =
         fl_min(s->x->cols, s->regime == FL_LAPACK ? LAPACK_CHUNK_COLUMNS : fitting);
     /* An inverse is computed transposed. */
@@ -147,9 +149,15 @@ static void estimate_costs(fl_plan *plan)
     const double move = lanes * parts * 3 / vector, multiply = lanes * parts * parts / vector;
     const double overhead = 100 + 40 * n;
 
-    plan->factor_cycles = overhead + m * n * move;
+    const bool reads = !plan->reads_in_place || s->check_a || s->rcond;
+    const double load_cycles = reads ? m * n * move : 0;
+    plan->factor_cycles = overhead + load_cycles;
     if (!s->factored)
         plan->factor_cycles += overhead + m * n * fmin(m, n) / 3 * multiply;
+    if (s->regime != FL_LANES && s->factored)
+        plan->shared_cycles = load_cycles;
+    else if (s->regime == FL_STRIPS) /* all but the panels, which take about three strips' time */
+        plan->shared_cycles = plan->factor_cycles * fmax(1 - 3 * plan->engine->strip_width / n, 0);
     plan->chunk_cycles = overhead + (double)plan->chunk.cols * n * (2 * move + n * multiply);
 }
 
@@ -159,6 +167,7 @@ void fl_make_plan(const fl_context *context, const fl_systems *s, fl_plan *plan)
         .systems = s,
         .engine = (s->regime == FL_LANES ? lanes_engines : blocked_engines)[s->type][context->isa],
         .reads_in_place = can_read_in_place(s),
+        .writes_in_place = s->factor && (s->regime == FL_STRIPS || s->regime == FL_LAPACK),
     };
     const ptrdiff_t rows = s->a->rows, cols = s->a->cols, padding = plan->engine->padding;
     plan->groups = fl_ceil_div(s->a->count, plan->engine->lanes);
@@ -173,13 +182,21 @@ void fl_make_plan(const fl_context *context, const fl_systems *s, fl_plan *plan)
     plan->input_share = lookahead_share(plan, s->a);
     plan->output_share = lookahead_share(plan, s->x ? s->x : s->factor);
 
-    const bool lives_elsewhere = s->factored ? plan->reads_in_place : s->regime == FL_LAPACK;
-    const bool has_panel = !s->factored && s->method == FL_LU && s->regime == FL_BLOCKED;
+    const bool has_strips = !s->factored && s->regime == FL_STRIPS;
+    const bool has_panel =
+        !s->factored && s->method == FL_LU && (s->regime == FL_BLOCKED || has_strips);
+    const ptrdiff_t width = plan->engine->strip_width, strips = fl_ceil_div(cols, width);
+    const ptrdiff_t parts =
+        has_strips ? strips * fl_ceil_div(rows, width) : fl_ceil_div(rows, FL_BAND_LINES);
     const ptrdiff_t panel =
         fl_round_up(rows, padding) * fl_min(fl_round_up(cols, padding) + 2, FL_MAX_PANEL);
     const ptrdiff_t pivots = fl_min(rows, cols) * plan->engine->lanes;
     size_t *total = &plan->scratch_bytes;
-    plan->offset.factor = fl_reserve(total, lives_elsewhere ? 0 : bytes_of(plan, &plan->factor));
+    plan->offset.factor = fl_reserve(
+        total, plan->reads_in_place || plan->writes_in_place ? 0 : bytes_of(plan, &plan->factor));
+    plan->offset.strips =
+        fl_reserve(total, has_strips * strips * width * rows * element_bytes(plan));
+    plan->offset.part_sums = fl_reserve(total, parts * (ptrdiff_t)sizeof(double));
     plan->offset.pivots = fl_reserve(total, pivots * (ptrdiff_t)sizeof(int32_t));
     plan->offset.panel = fl_reserve(total, has_panel ? panel * element_bytes(plan) : 0);
     plan->offset.probe = fl_reserve(total, bytes_of(plan, &plan->column));

@@ -1,14 +1,6 @@
 /* Solving with factors: which triangles, in which order. */
 #include "drivers/linalg/plan.h"
 
-/* The part of a block from row and column on. */
-static fl_block corner(const fl_factors *f, fl_block a, ptrdiff_t row, ptrdiff_t col)
-{
-    const ptrdiff_t reals = row * a.row_step + col * a.col_step;
-    return (fl_block){(char *)a.data + reals * fl_real_size(f->plan->systems->type), a.rows - row,
-                      a.cols - col, a.row_step, a.col_step};
-}
-
 static void solve(const fl_factors *f, const fl_triangle *t, const fl_block *x, bool x_is_lower)
 {
     const fl_systems *s = f->plan->systems;
@@ -26,7 +18,7 @@ static void finish_transposed(const fl_factors *f, bool conjugate, const fl_bloc
     if (method == FL_CHOLESKY) {
         /* The last rows of X depend on no others, so an inverse can ask for them alone. */
         const ptrdiff_t skipped = f->factor.rows - x->rows;
-        const fl_triangle u = {corner(f, f->factor, skipped, skipped), .conjugate = !conjugate};
+        const fl_triangle u = {fl_corner(f, f->factor, skipped, skipped), .conjugate = !conjugate};
         solve(f, &u, x, false);
     }
     if (method == FL_LU) {
@@ -59,9 +51,9 @@ void fl_substitute(const fl_factors *f, bool transpose, bool conjugate, const fl
 void fl_invert(const fl_factors *f, ptrdiff_t first_col, const fl_block *x)
 {
     f->plan->engine->set_identity(x, first_col);
-    const fl_triangle u = {corner(f, fl_transposed(f->factor), first_col, first_col),
+    const fl_triangle u = {fl_corner(f, fl_transposed(f->factor), first_col, first_col),
                            .lower = true};
-    const fl_block nonzero = corner(f, *x, first_col, 0);
+    const fl_block nonzero = fl_corner(f, *x, first_col, 0);
     solve(f, &u, &nonzero, true);
     finish_transposed(f, false, f->plan->systems->method == FL_CHOLESKY ? &nonzero : x);
 }

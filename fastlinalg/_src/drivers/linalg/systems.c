@@ -40,21 +40,50 @@ static bool is_finite(fl_type type, const fl_group *group, int lane, ptrdiff_t f
     return true;
 }
 
+static void load_bands(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    (void)worker;
+    const fl_factors *f = untyped;
+    const bool by_rows = f->factor.row_step > f->factor.col_step;
+    for (ptrdiff_t band = begin; band < end; band++) {
+        const ptrdiff_t row = by_rows * band * FL_BAND_LINES, col = !by_rows * band * FL_BAND_LINES;
+        fl_block to = fl_corner(f, f->factor, row, col);
+        ptrdiff_t *lines = by_rows ? &to.rows : &to.cols;
+        *lines = fl_min(*lines, FL_BAND_LINES);
+        const fl_group from = fl_part_of(&f->source, row, col, &to);
+        if (f->plan->reads_in_place)
+            f->plan->engine->sum(&to, &f->part_sums[band]);
+        else
+            f->plan->engine->load(&from, &to, &f->part_sums[band]);
+    }
+}
+
+/* Loads a single matrix in parts that a team can share. */
+static void load_in_parts(fl_factors *f)
+{
+    ptrdiff_t parts = fl_ceil_div(f->factor.rows, FL_BAND_LINES);
+    if (f->plan->systems->factored)
+        fl_share_out(f->crew,
+                     &(fl_loop){load_bands, f, parts, f->plan->shared_cycles / (double)parts, 0});
+    else
+        parts = fl_load_strips(f);
+    f->sums[0] = 0;
+    for (ptrdiff_t part = 0; part < parts && f->crew->status == FL_OK; part++)
+        f->sums[0] += f->part_sums[part];
+}
+
 /* Brings the matrices to where they are factored or used, and starts their `info`. */
 static void load_matrices(fl_factors *f)
 {
     const fl_plan *plan = f->plan;
     const fl_systems *s = plan->systems;
     select_group(f, s->a, &f->source);
-    if (plan->reads_in_place) {
-        f->factor.data = f->source.data[0];
-        if (s->check_a || s->rcond)
-            plan->engine->sum(&f->factor, f->sums);
-    } else {
-        if (s->regime == FL_LAPACK && !s->factored)
-            f->factor.data = fl_matrix(s->factor, f->first);
+    if (plan->reads_in_place || plan->writes_in_place)
+        f->factor.data = fl_matrix(plan->reads_in_place ? s->a : s->factor, f->first);
+    if (s->factored ? plan->shared_cycles > 0 : s->regime == FL_STRIPS)
+        load_in_parts(f);
+    else if (!plan->reads_in_place)
         plan->engine->load(&f->source, &f->factor, f->sums);
-    }
 
     const bool whole = s->check_a == FL_CHECK_ALL || s->method == FL_LU;
     for (int lane = 0; lane < f->count; lane++) {
@@ -106,6 +135,8 @@ static unsigned factorize(const fl_factors *f)
     if (s->regime == FL_LAPACK)
         return s->method == FL_LU ? fl_lapack_lu(s->lapack, &f->factor, f->pivots)
                                   : fl_lapack_cholesky(s->lapack, &f->factor);
+    if (s->regime == FL_STRIPS)
+        return fl_factor_strips(f);
     const fl_lookahead ahead = lookahead(f);
     return s->method == FL_LU ? engine->lu(&f->factor, f->pivots, f->panel, &ahead)
                               : engine->cholesky(&f->factor, &ahead);
@@ -133,9 +164,11 @@ static bool factor_group(fl_factors *f, ptrdiff_t group)
     int32_t *info = s->info + f->first;
 
     load_matrices(f);
-    if (f->count == 1 && info[0] == FL_NOT_FINITE)
+    if (f->crew->status != FL_OK || (f->count == 1 && info[0] == FL_NOT_FINITE))
         return false;
     const unsigned failed = factorize(f);
+    if (f->crew->status != FL_OK)
+        return false;
     for (int lane = 0; failed && lane < f->count; lane++)
         if (failed >> lane & 1 && info[lane] == 0)
             info[lane] = first_failed_pivot(f, lane);
@@ -146,7 +179,7 @@ static bool factor_group(fl_factors *f, ptrdiff_t group)
         fl_check_condition(f);
     if (s->determinant)
         fl_write_determinants(f);
-    if (s->factor && s->regime != FL_LAPACK) {
+    if (s->factor && !f->plan->writes_in_place) {
         fl_group to;
         select_group(f, s->factor, &to);
         engine->store(&f->factor, &to);
@@ -195,11 +228,14 @@ static void solve_chunk(const job *j, const fl_factors *f, ptrdiff_t index, void
     engine->store(&x, &chunk);
 }
 
-static fl_factors factors_in(const fl_plan *plan, char *scratch)
+static fl_factors factors_in(const fl_plan *plan, char *scratch, fl_crew *crew)
 {
     fl_factors f = {
         .plan = plan,
+        .crew = crew,
         .factor = plan->factor,
+        .strips = scratch + plan->offset.strips,
+        .part_sums = (double *)(scratch + plan->offset.part_sums),
         .pivots = (int32_t *)(scratch + plan->offset.pivots),
         .panel = scratch + plan->offset.panel,
         .probe = plan->column,
@@ -228,8 +264,9 @@ static void run_groups(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_w
 {
     const job *j = untyped;
     char *scratch = worker->scratch;
-    fl_factors f = factors_in(&j->plan, scratch);
-    for (ptrdiff_t group = begin; group < end; group++) {
+    fl_crew crew = {NULL, worker, FL_OK};
+    fl_factors f = factors_in(&j->plan, scratch, &crew);
+    for (ptrdiff_t group = begin; group < end && crew.status == FL_OK; group++) {
         if (!start_group(j, &f, group))
             continue;
         for (ptrdiff_t chunk = 0; chunk < j->plan.chunks; chunk++) {
@@ -247,23 +284,23 @@ static void run_chunks(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_w
         solve_chunk(j, j->shared, chunk, worker->scratch);
 }
 
-/* With too few groups to go round, the threads share one's factors and divide its chunks. */
-static fl_status divide_chunks(fl_context *context, job *j)
+/* With too few groups to go round, the threads work on one after another as a team. */
+static fl_status run_as_team(fl_context *context, job *j)
 {
     const fl_plan *plan = &j->plan;
     char *scratch = fl_allocate(plan->offset.chunk);
     if (!scratch)
         return FL_NO_MEMORY;
-    fl_factors f = factors_in(plan, scratch);
+    fl_crew crew = {context, NULL, FL_OK};
+    fl_factors f = factors_in(plan, scratch, &crew);
     j->shared = &f;
     const fl_loop loop = {run_chunks, j, plan->chunks, plan->chunk_cycles,
                           plan->scratch_bytes - plan->offset.chunk};
-    fl_status status = FL_OK;
-    for (ptrdiff_t group = 0; group < plan->groups && status == FL_OK; group++)
+    for (ptrdiff_t group = 0; group < plan->groups && crew.status == FL_OK; group++)
         if (start_group(j, &f, group))
-            status = fl_parallel_for(context, &loop);
+            crew.status = fl_parallel_for(context, &loop);
     fl_free(scratch);
-    return status;
+    return crew.status;
 }
 
 fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_findings *findings)
@@ -284,12 +321,14 @@ fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_find
     const double by_groups = (double)fl_ceil_div(plan->groups, context->threads) * group_cycles;
     const double chunk_rounds =
         (double)fl_ceil_div(plan->chunks, fl_threads_for(context, solve_cycles));
-    const double by_chunks =
-        (double)plan->groups * (plan->factor_cycles + chunk_rounds * plan->chunk_cycles);
+    const double saved =
+        plan->shared_cycles * (1 - 1.0 / fl_threads_for(context, plan->shared_cycles));
+    const double by_team =
+        (double)plan->groups * (plan->factor_cycles - saved + chunk_rounds * plan->chunk_cycles);
 
     const fl_status status =
-        by_chunks < 0.9 * by_groups
-            ? divide_chunks(context, &j)
+        by_team < 0.9 * by_groups
+            ? run_as_team(context, &j)
             : fl_parallel_for(context, &(fl_loop){run_groups, &j, plan->groups, group_cycles,
                                                   plan->scratch_bytes});
     if (status == FL_OK && systems->method == FL_CHOLESKY && systems->x && !systems->b)

@@ -8,6 +8,7 @@
 const fl_engine ENGINE_NAME(fl_blocked) = {
     .lanes = 1,
     .padding = VEC_LANES,
+    .strip_width = STRIP_WIDTH,
     .sum = sum,
     .load = load,
     .store = store,
@@ -16,4 +17,5 @@ const fl_engine ENGINE_NAME(fl_blocked) = {
     .cholesky = cholesky,
     .swap_rows = swap_rows,
     .solve = solve,
+    .subtract = subtract,
 };

@@ -5,7 +5,6 @@
 
 #include "kernels/linalg/blocked_tile.h"
 
-enum { PANEL = 2 * VEC_LANES / PARTS > 8 ? 2 * VEC_LANES / PARTS : 8 };
 _Static_assert(PANEL + 2 <= FL_MAX_PANEL, "the driver reserves the panel");
 
 /* Columns copied so that vectors run down them, which is how pivots are searched for. Their rows

@@ -7,6 +7,8 @@
 enum {
     TILE_ROWS = 4,
     TILE_VECS = (VEC_REGISTERS == 32 ? 4 : 3) / PARTS,
+    PANEL = 2 * VEC_LANES / PARTS > 8 ? 2 * VEC_LANES / PARTS : 8, /* the columns of LU's */
+    STRIP_WIDTH = (VEC_REGISTERS == 32 ? 2 : 3) * PANEL,
     /* As a depth: every row above, and then the diagonal. */
     SUBSTITUTE = -1,
 };
@@ -16,12 +18,20 @@ FL_INLINE num coefficient(const fl_triangle *t, const real *at)
     return num_conjugate_if(t->conjugate, num_splat(at));
 }
 
-FL_INLINE void update_tile(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrdiff_t first,
-                           ptrdiff_t depth, int rows, int vecs)
+typedef struct {
+    const real *known;
+    real *x;
+    ptrdiff_t step;   /* between the rows of both */
+    bool is_streamed; /* T and X are strips, whose next rows are not in the cache */
+} operands;
+
+FL_INLINE void update_tile(const fl_triangle *t, operands o, ptrdiff_t first, ptrdiff_t depth,
+                           int rows, int vecs)
 {
-    const ptrdiff_t down = t->block.row_step, right = t->block.col_step;
-    const real *factors = element(&t->block, first, 0), *known = x;
-    real *target = x + first * x_step;
+    const ptrdiff_t down = t->block.row_step, right = t->block.col_step, x_step = o.step;
+    const real *factors = element(&t->block, first, 0), *known = o.known;
+    real *target = o.x + first * x_step;
+    const real *next_factors = factors + rows * x_step, *next_target = target + rows * x_step;
 
     num tile[TILE_ROWS][TILE_VECS];
     FL_UNROLL_FOR (int i = 0; i < rows; i++)
@@ -29,6 +39,10 @@ FL_INLINE void update_tile(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrd
             tile[i][v] = num_load(target + i * x_step + v * NUM_REALS);
 
     for (ptrdiff_t k = depth == SUBSTITUTE ? first : depth; k > 0; k--) {
+        if (o.is_streamed) {
+            FL_PREFETCH(next_factors += rows * PARTS);
+            FL_PREFETCH(next_target += rows * PARTS);
+        }
         num row[TILE_VECS];
         FL_UNROLL_FOR (int v = 0; v < vecs; v++)
             row[v] = num_load(known + v * NUM_REALS);
@@ -60,15 +74,15 @@ FL_INLINE void update_tile(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrd
             num_store(target + i * x_step + v * NUM_REALS, tile[i][v]);
 }
 
-FL_INLINE void update_strip(const fl_triangle *t, real *x, ptrdiff_t x_step, ptrdiff_t first,
-                            ptrdiff_t end, ptrdiff_t depth, int vecs)
+FL_INLINE void update_strip(const fl_triangle *t, operands o, ptrdiff_t first, ptrdiff_t end,
+                            ptrdiff_t depth, int vecs)
 {
     for (; first + TILE_ROWS <= end; first += TILE_ROWS)
-        update_tile(t, x, x_step, first, depth, TILE_ROWS, vecs);
+        update_tile(t, o, first, depth, TILE_ROWS, vecs);
     if (first + 2 <= end)
-        update_tile(t, x, x_step, first, depth, 2, vecs);
+        update_tile(t, o, first, depth, 2, vecs);
     if ((end - first) % 2)
-        update_tile(t, x, x_step, end - 1, depth, 1, vecs);
+        update_tile(t, o, end - 1, depth, 1, vecs);
 }
 
 /* The vectors of the next strip when `left` remain. A lone one would wait on its own results. */
@@ -77,21 +91,33 @@ FL_INLINE ptrdiff_t strip_vecs(ptrdiff_t left)
     return left == TILE_VECS + 1 && TILE_VECS > 2 ? TILE_VECS - 1 : fl_min(left, TILE_VECS);
 }
 
-/* For rows i in [first, end) of X, in its columns from `col` to `col_end` and their padding:
- * X[i] -= T[i, :depth] X[:depth], or a step of forward substitution if depth is SUBSTITUTE. */
-FL_NOINLINE void update_rows(const fl_triangle *triangle, const fl_block *x, ptrdiff_t first,
-                             ptrdiff_t end, ptrdiff_t col, ptrdiff_t col_end, ptrdiff_t depth)
+FL_INLINE void update_columns(fl_triangle t, operands o, ptrdiff_t first, ptrdiff_t end,
+                              ptrdiff_t cols, ptrdiff_t depth)
 {
-    const fl_triangle t = *triangle;
-    const ptrdiff_t x_step = x->row_step;
-    while (col < col_end) {
-        const ptrdiff_t vecs = strip_vecs(fl_ceil_div(col_end - col, VEC_LANES));
-        real *strip = element(x, 0, col);
+    for (ptrdiff_t left = fl_ceil_div(cols, VEC_LANES), vecs; left > 0; left -= vecs) {
+        vecs = strip_vecs(left);
         FL_UNROLL_FOR (int constant = 1; constant <= TILE_VECS; constant++)
             if (vecs == constant)
-                update_strip(&t, strip, x_step, first, end, depth, constant);
-        col += vecs * VEC_LANES;
+                update_strip(&t, o, first, end, depth, constant);
+        o.known += vecs * NUM_REALS;
+        o.x += vecs * NUM_REALS;
     }
+}
+
+/* For rows i in [first, end) of X, in its columns from `col` to `col_end` and their padding:
+ * X[i] -= T[i, :depth] X[:depth], or a step of forward substitution if depth is SUBSTITUTE. */
+FL_NOINLINE void update_rows(const fl_triangle *t, const fl_block *x, ptrdiff_t first,
+                             ptrdiff_t end, ptrdiff_t col, ptrdiff_t col_end, ptrdiff_t depth)
+{
+    real *top = element(x, 0, col);
+    update_columns(*t, (operands){top, top, x->row_step, false}, first, end, col_end - col, depth);
+}
+
+static void subtract(const fl_block *a, bool conjugate, const fl_block *b, const fl_block *c)
+{
+    update_columns((fl_triangle){*a, .conjugate = conjugate},
+                   (operands){b->data, c->data, STRIP_WIDTH * PARTS, true}, 0, c->rows, c->cols,
+                   STRIP_WIDTH);
 }
 
 /* Swaps two padded rows. */

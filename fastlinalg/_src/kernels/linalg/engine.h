@@ -49,6 +49,7 @@ typedef struct {
     int lanes;
     /* A block that is written to along its rows needs them padded to a multiple of this. */
     int padding;
+    int strip_width; /* columns that fill whole register tiles, and whole panels of LU */
 
     /* Sets `sums` to each lane's sum of |re| + |im|: a bound on its norm, and finite only if all
      * its elements are. */
@@ -69,6 +70,9 @@ typedef struct {
     void (*swap_rows)(const fl_block *x, const int32_t *pivots, bool backwards);
     /* X = T^-1 X. `x_is_lower` lets a lower T skip the zeros above the diagonal of X. */
     void (*solve)(const fl_triangle *t, const fl_block *x, bool x_is_lower);
+    /* C -= A B, with A conjugated if asked. Only the blocked engine has it, for parts of strips,
+     * whose rows are `strip_width` apart. B has that many rows. */
+    void (*subtract)(const fl_block *a, bool conjugate, const fl_block *b, const fl_block *c);
 } fl_engine;
 
 FL_INLINE fl_block fl_transposed(fl_block a)

@@ -7,6 +7,7 @@
 const fl_engine ENGINE_NAME(fl_lanes) = {
     .lanes = VEC_LANES,
     .padding = 1,
+    .strip_width = 48,
     .sum = sum,
     .load = load,
     .store = store,
