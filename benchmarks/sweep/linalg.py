@@ -53,7 +53,7 @@ def with_values(a: Array, values: str) -> Array:
     """Change the small elements of `jobs.matrices`, which stay well-conditioned."""
     n, is_small = a.shape[-1], a != 1
     if values == "integer-valued":
-        return np.round(a * (4 + 3 * n**0.5))
+        return np.asarray(np.round(a * (4 + 3 * n**0.5)), a.dtype)
     if values == "all-positive":
         return np.where(is_small, abs(a) / n**0.5, a).astype(a.dtype)
     if values == "subnormal":  # far from the diagonal, as in a Gaussian kernel
