@@ -96,6 +96,8 @@ def batch_of_systems(a: Array, b: Array, name: str) -> Shape:
             f"incompatible shapes: {name} is {a_shape}, so b must be ({n},) or (..., {n}, k); "
             f"got {b_shape}{hint}"
         )
+    if len(b_shape) < 3:
+        return a_shape[:-2]
     return _validate.broadcast(a_shape[:-2], b_shape[:-2], f"the batch axes of {name} and b")
 
 

@@ -14,6 +14,12 @@ UPPER: int
 LOWER: int
 TRIDIAGONAL: int
 HERMITIAN: int
+TRANSPOSE: int
+CONJUGATE: int
+UNIT_DIAGONAL: int
+FACTORED: int
+CHECK_B: int
+CHECK_CONDITION: int
 
 def lanes(a: Array) -> int: ...
 def run_systems(
@@ -25,12 +31,7 @@ def run_systems(
     factor: Array | None = None,
     b: Array | None = None,
     x: Array | None = None,
-    *,
-    factored: bool = False,
-    trans: int = 0,
-    unit_diagonal: bool = False,
-    check_b: bool = False,
-    check_condition: bool = False,
+    options: int = 0,
     determinant: Array | None = None,
     log_determinant: Array | None = None,
 ) -> tuple[Array, Array | None, bool] | None: ...

@@ -106,6 +106,17 @@ BAND_1, BAND_3 = <int>FL_BAND_1, <int>FL_BAND_3
 DIAGONAL, TRIDIAGONAL, HERMITIAN = FL_DIAGONAL, FL_TRIDIAGONAL, FL_HERMITIAN
 UPPER, LOWER = FL_UPPER, FL_LOWER
 
+cdef enum:
+    _TRANSPOSE = 1
+    _CONJUGATE = 2
+    _UNIT_DIAGONAL = 4
+    _FACTORED = 8
+    _CHECK_B = 16
+    _CHECK_CONDITION = 32
+
+TRANSPOSE, CONJUGATE, UNIT_DIAGONAL = _TRANSPOSE, _CONJUGATE, _UNIT_DIAGONAL
+FACTORED, CHECK_B, CHECK_CONDITION = _FACTORED, _CHECK_B, _CHECK_CONDITION
+
 
 cdef fl_type type_of(cnp.ndarray a) noexcept:
     cdef int number = cnp.PyArray_TYPE(a)
@@ -175,23 +186,19 @@ def run_systems(
     cnp.ndarray factor=None,
     cnp.ndarray b=None,
     cnp.ndarray x=None,
-    *,
-    bint factored=False,
-    int trans=0,
-    bint unit_diagonal=False,
-    bint check_b=False,
-    bint check_condition=False,
+    int options=0,
     cnp.ndarray determinant=None,
     cnp.ndarray log_determinant=None,
 ):
     """Run `fl_run_systems` over the batch of `a`, and return its findings if it has any.
 
-    `trans` is a sum of 1 to transpose and 2 to conjugate.
+    `options` is a sum of flags such as FACTORED. A `b` with one axis is a vector, and `x` then has
+    no axis of columns.
     """
     batch = (<object>a).shape[: a.ndim - 2]
     cdef cnp.ndarray info = cnp.PyArray_EMPTY(a.ndim - 2, a.shape, cnp.NPY_INT32, False)
     cdef cnp.ndarray rcond = None
-    if check_condition:
+    if options & _CHECK_CONDITION:
         rcond = cnp.PyArray_EMPTY(a.ndim - 2, a.shape, cnp.NPY_FLOAT64, False)
 
     cdef fl_stack stacks[5]
@@ -203,17 +210,18 @@ def run_systems(
         lapack = find_lapack(s.type)
     s.lapack = &lapack
     s.method = <fl_method>method
-    s.factored = factored
-    s.transpose = trans & 1
-    s.conjugate = trans >> 1
-    s.unit_diagonal = unit_diagonal
+    s.factored = options & _FACTORED != 0
+    s.transpose = options & _TRANSPOSE != 0
+    s.conjugate = options & _CONJUGATE != 0
+    s.unit_diagonal = options & _UNIT_DIAGONAL != 0
     s.check_a = <fl_check>check_a
-    s.check_b = check_b
+    s.check_b = options & _CHECK_B != 0
     s.a = describe(&stacks[0], a, 2, batch)
     s.pivots = describe(&stacks[1], pivots, 1, batch)
     s.factor = describe(&stacks[2], factor, 2, batch)
-    s.b = describe(&stacks[3], b, 2, batch)
-    s.x = describe(&stacks[4], x, 2, batch)
+    cdef int core = 1 if b is not None and b.ndim == 1 else 2
+    s.b = describe(&stacks[3], b, core, batch)
+    s.x = describe(&stacks[4], x, core, batch)
     s.determinant = <double *>data_of(determinant)
     s.log_determinant = <double *>data_of(log_determinant)
     s.rcond = <double *>data_of(rcond)

@@ -1,5 +1,6 @@
 """Factorizations, solutions, inverses and determinants."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,11 +12,17 @@ from fastlinalg._cpu.linalg._drivers import (
     BAND_1,
     BAND_3,
     BLOCKED,
+    CHECK_B,
+    CHECK_CONDITION,
     CHOLESKY,
+    CONJUGATE,
+    FACTORED,
     LAPACK,
     LU,
     STRIPS,
+    TRANSPOSE,
     TRIANGULAR,
+    UNIT_DIAGONAL,
     run_systems,
 )
 from fastlinalg._cpu.linalg._handover import Findings
@@ -29,9 +36,9 @@ _METHODS = {
     "lower triangular": TRIANGULAR,
 }
 _BANDS = {"diagonal": BAND_1, "tridiagonal": BAND_3}
+_INT32, _FLOAT64, _COMPLEX128 = np.dtype(np.int32), np.dtype(np.float64), np.dtype(np.complex128)
 _SLAB_ELEMENTS = 1 << 19
-_TRANSPOSE, _CONJUGATE = 1, 2
-_TRANS = (0, _TRANSPOSE, _TRANSPOSE | _CONJUGATE)
+_TRANS = (0, TRANSPOSE, TRANSPOSE | CONJUGATE)
 
 
 def convert(a: Array, dtype: np.dtype[Any]) -> Array:
@@ -56,10 +63,8 @@ def _empty_by_columns(shape: Shape, dtype: np.dtype[Any]) -> Array:
     return empty(shape[:-2] + shape[:-3:-1], dtype).mT
 
 
-def _workspace(regime: int, method: int, a: Array) -> Array | None:
+def _workspace(method: int, a: Array) -> Array:
     """Return the matrix in which LAPACK factors one of `a` after another."""
-    if regime != LAPACK:
-        return None
     if method == CHOLESKY and a.strides[-1] == a.itemsize:
         return empty(a.shape[-2:], a.dtype)
     return _empty_by_columns(a.shape[-2:], a.dtype)
@@ -68,7 +73,7 @@ def _workspace(regime: int, method: int, a: Array) -> Array | None:
 def lu_factor(a: Array, check: int, overwrite: bool) -> tuple[Array, Array, Findings]:
     """Return the packed factors and the int32 pivots, counted from 0."""
     shape = a.shape
-    piv = empty((*shape[:-2], min(shape[-2:])), np.int32)
+    piv = empty((*shape[:-2], min(shape[-2:])), _INT32)
     if not a.size:
         return empty(shape, a.dtype), piv, None
     regime = _regimes.choose(LU, a)
@@ -96,7 +101,7 @@ def cholesky(a: Array, lower: bool, check: int, overwrite: bool) -> tuple[Array,
 
 
 def _determinants(a: Array, check: int, logs: Array | None) -> tuple[Array, Findings]:
-    result = empty(a.shape[:-2], np.complex128 if a.dtype.kind == "c" else np.float64)
+    result = empty(a.shape[:-2], _COMPLEX128 if a.dtype.kind == "c" else _FLOAT64)
     if not a.size:
         result.fill(1)
         return result, None
@@ -104,10 +109,8 @@ def _determinants(a: Array, check: int, logs: Array | None) -> tuple[Array, Find
     # The transpose has the same determinant, and may need no transposing to be factored.
     if a.strides[-1 if regime == LAPACK else -2] == a.itemsize:
         a = a.mT
-    work = _workspace(regime, LU, a)
-    return result, run_systems(
-        regime, LU, a, check, None, work, determinant=result, log_determinant=logs
-    )
+    work = _workspace(LU, a) if regime == LAPACK else None
+    return result, run_systems(regime, LU, a, check, None, work, None, None, 0, result, logs)
 
 
 def det(a: Array, check: int) -> tuple[Any, Findings]:
@@ -139,12 +142,24 @@ def _slogdet_in_double(a: Array, signs: Array, logs: Array) -> None:
 
 
 def _run(
-    method: int, a: Array, piv: Array | None, b: Array | None, x: Array, check: int, **options: Any
+    method: int, a: Array, piv: Array | None, b: Array | None, x: Array, check: int, options: int
 ) -> Findings:
-    factored = options["factored"]
-    regime = _regimes.choose(method, a, x.shape[-1], factored)
-    work = None if factored else _workspace(regime, method, a)
-    return run_systems(regime, method, a, check, piv, work, b, x, **options)
+    factored = options & FACTORED > 0
+    columns = 1 if b is not None and b.ndim == 1 else x.shape[-1]
+    regime = _regimes.choose(method, a, columns, factored)
+    work = _workspace(method, a) if regime == LAPACK and not factored else None
+    return run_systems(regime, method, a, check, piv, work, b, x, options)
+
+
+@functools.lru_cache(64)
+def _folding(own: Shape, batch: Shape, by_columns: bool) -> tuple[Shape, Shape]:
+    """Return the order of axes that puts those which share a matrix by the columns, and back."""
+    axes = len(batch)
+    padded = (1,) * (axes - len(own)) + own
+    kept = [axis for axis in range(axes) if padded[axis] == batch[axis]]
+    shared = [axis for axis in range(axes) if padded[axis] != batch[axis]]
+    order = (*kept, *shared, axes + 1, axes) if by_columns else (*kept, axes, *shared, axes + 1)
+    return order, tuple(map(order.index, range(axes + 2)))
 
 
 def _fold(b: Array, own: Shape, batch: Shape) -> tuple[Array, Array, Array]:
@@ -153,23 +168,16 @@ def _fold(b: Array, own: Shape, batch: Shape) -> tuple[Array, Array, Array]:
     `own` is the batch of the matrices. Return b and room for x with that batch, and the same x
     as the caller expects it.
     """
-    axes = len(batch)
-    padded = (1,) * (axes - len(own)) + own
-    kept = [axis for axis in range(axes) if padded[axis] == batch[axis]]
-    shared = [axis for axis in range(axes) if padded[axis] != batch[axis]]
-    n, k = b.shape[-2:]
+    n, k = core = b.shape[-2:]
     # The memory order in which b is cheapest to copy, if it must be copied at all.
     by_columns = k == 1 or b.strides[-2] == b.itemsize
-    order = [*kept, *shared, axes + 1, axes] if by_columns else [*kept, axes, *shared, axes + 1]
-    columns = k * math.prod(batch[axis] for axis in shared)
-    shape = (*own, columns, n) if by_columns else (*own, n, columns)
-
-    source = np.broadcast_to(b, (*batch, n, k)).transpose(order)
+    order, back = _folding(own, batch, by_columns)
+    source = (b if b.shape[:-2] == batch else np.broadcast_to(b, batch + core)).transpose(order)
     x = empty(source.shape, b.dtype)
     if not source.flags.c_contiguous:
         x[...] = source
         source = x
-    result = x.transpose(sorted(range(axes + 2), key=order.__getitem__))
+    result, shape = x.transpose(back), own + ((-1, n) if by_columns else (n, -1))
     source, x = source.reshape(shape), x.reshape(shape)
     return (source.mT, x.mT, result) if by_columns else (source, x, result)
 
@@ -189,24 +197,19 @@ def _solve(
     batch: Shape,
     check: int,
     overwrite: bool,
-    **options: Any,
+    options: int,
 ) -> tuple[Array, Findings]:
     shape = batch + b.shape[-2:]
     if 0 in shape:
         return empty(shape, b.dtype), _check_unused(a, check)
-    is_vector = b.ndim == 1
-    if a.size < math.prod(batch) * a.shape[-1] ** 2:
+    if batch and a.size < math.prod(batch) * a.shape[-1] ** 2:
+        is_vector = b.ndim == 1
         b, x, result = _fold(b[:, None] if is_vector else b, a.shape[:-2], batch)
-        return result[..., 0] if is_vector else result, _run(method, a, piv, b, x, check, **options)
+        return result[..., 0] if is_vector else result, _run(method, a, piv, b, x, check, options)
 
-    if overwrite and b.shape == shape and can_overwrite(b) and not _overlaps(b, a, piv):
-        result = b
-    else:
-        result = empty(shape, b.dtype)
-    x = result
-    if is_vector:
-        b, x = b[:, None], x[..., None]
-    return result, _run(method, a, piv, b, x, check, **options)
+    in_place = overwrite and b.shape == shape and can_overwrite(b) and not _overlaps(b, a, piv)
+    x = b if in_place else empty(shape, b.dtype)
+    return x, _run(method, a, piv, b, x, check, options)
 
 
 def _overlaps(b: Array, *others: Array | None) -> bool:
@@ -220,18 +223,16 @@ def lu_solve(
     if piv.shape != lu.shape[:-1]:
         own = np.broadcast_shapes(lu.shape[:-2], piv.shape[:-1])
         lu = np.broadcast_to(lu, own + lu.shape[-2:])
-    piv = convert(piv, np.dtype(np.int32))
-    return _solve(
-        LU, lu, piv, b, batch, 0, overwrite, factored=True, trans=_TRANS[trans], check_b=check_b
-    )
+    options = FACTORED | _TRANS[trans] | CHECK_B * check_b
+    return _solve(LU, lu, convert(piv, _INT32), b, batch, 0, overwrite, options)
 
 
 def cho_solve(
     c: Array, b: Array, batch: Shape, lower: bool, check: int, overwrite: bool
 ) -> tuple[Array, Findings]:
     """Solve with Cholesky factors, whose pivots are not examined. `check` covers `b` too."""
-    options = {"factored": True, "trans": _TRANSPOSE if lower else 0, "check_b": check}
-    return _solve(CHOLESKY, c.mT if lower else c, None, b, batch, check, overwrite, **options)
+    options = FACTORED | TRANSPOSE * lower | CHECK_B * (check > 0)
+    return _solve(CHOLESKY, c.mT if lower else c, None, b, batch, check, overwrite, options)
 
 
 def solve_triangular(
@@ -246,23 +247,19 @@ def solve_triangular(
     overwrite: bool,
 ) -> tuple[Array, Findings]:
     """Solve with a triangle of `a`, its transpose or its adjoint, for `trans` = 0, 1 or 2."""
-    options = {
-        "factored": True,
-        "trans": _TRANS[trans] ^ (_TRANSPOSE if lower else 0),
-        "unit_diagonal": unit_diagonal,
-        "check_b": check_b,
-    }
-    return _solve(TRIANGULAR, a.mT if lower else a, None, b, batch, check, overwrite, **options)
+    options = FACTORED | UNIT_DIAGONAL * unit_diagonal | CHECK_B * check_b
+    options |= _TRANS[trans] ^ TRANSPOSE * lower
+    return _solve(TRIANGULAR, a.mT if lower else a, None, b, batch, check, overwrite, options)
 
 
 def _solve_band(
     method: int, a: Array, b: Array | None, batch: Shape, check: int, check_b: bool, overwrite: bool
 ) -> tuple[Array, Findings]:
-    options = {"factored": True, "check_condition": True, "check_b": check_b}  # so no workspace
+    options = FACTORED | CHECK_CONDITION | CHECK_B * check_b  # so no workspace
     if b is not None:
-        return _solve(method, a, None, b, batch, check, overwrite, **options)
+        return _solve(method, a, None, b, batch, check, overwrite, options)
     x = empty(a.shape, a.dtype)
-    return x, _run(method, a, None, None, x, check, **options)
+    return x, _run(method, a, None, None, x, check, options)
 
 
 def solve(
@@ -301,24 +298,13 @@ def solve(
     # The kernels know only upper factors.
     flip = structure == "lower triangular" or (structure == "pos" and lower)
     source = a.mT if flip else a
-    options = {"factored": factored, "check_condition": True}
+    options = CHECK_CONDITION | FACTORED * factored
     if b is not None:
-        trans = _TRANSPOSE if flip != transposed else 0
-        return _solve(
-            method,
-            source,
-            None,
-            b,
-            batch,
-            check,
-            overwrite,
-            trans=trans,
-            check_b=check_b,
-            **options,
-        )
+        options |= TRANSPOSE * (flip != transposed) | CHECK_B * check_b
+        return _solve(method, source, None, b, batch, check, overwrite, options)
     # A triangle is still being read while its inverse is written.
     x = a if overwrite and not factored and can_overwrite(a) else empty(a.shape, a.dtype)
-    return x, _run(method, source, None, None, x.mT if flip else x, check, **options)
+    return x, _run(method, source, None, None, x.mT if flip else x, check, options)
 
 
 def inv(
