@@ -66,6 +66,18 @@ def test_results_do_not_depend_on_threads(a):
         assert_array_equal(linalg.inv(many), expected)
 
 
+@pytest.mark.parametrize("width", [0, 1])
+def test_threads_share_the_columns_of_one_matrix(width, dtype):
+    a = np.triu(np.tril(random((300, 300), dtype), width), -width) + 9 * np.eye(300, dtype=dtype)
+    b = random((300, 333), dtype)
+    with threads(3):
+        assert_inverts(a, linalg.inv(a))
+        assert_solves(a, linalg.solve(a, b.copy(), overwrite_b=True), b)
+        a[:, 5] *= 1e-20
+        with pytest.warns(linalg.LinAlgWarning):
+            linalg.solve(a, b)
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_a_diagonal_matrix_that_counts_only_as_triangular(order):
     assert_array_equal(linalg.inv(2 * np.eye(33, order=order)), np.eye(33) / 2)

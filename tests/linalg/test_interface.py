@@ -285,9 +285,11 @@ def test_cho_factor_returns_its_flag_as_an_array(batch):
 
 @pytest.mark.parametrize("single", [np.float32, np.complex64])
 @pytest.mark.parametrize("batch", [(), (0,), (7,), (2, 5)])
-def test_slogdet_factors_in_double_precision(single, batch, monkeypatch):
-    monkeypatch.setattr(_systems, "_SLAB_ELEMENTS", 200)
+@pytest.mark.usefixtures("simd", "regime")
+def test_slogdet_factors_in_double_precision(single, batch):
     a = with_condition((*batch, 8, 8), 1e7, single)
-    for ours, theirs in zip(linalg.slogdet(a), np.linalg.slogdet(a), strict=True):
-        assert type(ours) is type(theirs)
-        assert_allclose(ours, theirs, rtol=1e-6, strict=True)
+    expected = np.linalg.slogdet(a)
+    for laid_out in LAYOUTS.values():
+        for ours, theirs in zip(linalg.slogdet(laid_out(a)), expected, strict=True):
+            assert type(ours) is type(theirs)
+            assert_allclose(ours, theirs, rtol=1e-6, strict=True)

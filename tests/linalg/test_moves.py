@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from numpy.testing import assert_array_equal
-from support import LAYOUTS
+from support import LAYOUTS, threads
 from support.matrices import random
 
 from fastlinalg import linalg
@@ -186,3 +186,23 @@ def test_big_endian_triangles_run_on_the_kernel(item, monkeypatch):
 def test_a_whole_float_is_a_deprecated_offset():
     with pytest.warns(DeprecationWarning, match="k must be an integer"):
         assert_array_equal(linalg.tril(np.ones((4, 4)), 4 / 2), np.tri(4, k=2))
+
+
+@pytest.mark.parametrize("layout", ["c", "strided"])
+def test_long_rows_are_cut_into_pieces(layout):
+    a = LAYOUTS[layout](random((2, 3, 40_001)))
+    for k in -1, 1, 10_000, 10_001, 39_999:
+        assert_array_equal(linalg.triu(a, k), np.triu(a, k))
+        assert_array_equal(linalg.tril(a, k), np.tril(a, k))
+    for wide in a[0], a[0].T:
+        packed, piv = linalg.lu_factor(wide)
+        for ours in linalg.lu(wide, p_indices=True), linalg.lu_unpack(packed, piv, p_indices=True):
+            assert_array_equal(ours[1], np.tril(packed, -1)[:, :3] + np.eye(len(wide), 3))
+            assert_array_equal(ours[2], np.triu(packed)[:3])
+
+
+def test_threads_share_the_columns_of_one_matrix():
+    a, piv = random((400, 333)), pivots((400,), 400)
+    with threads(64):
+        assert_array_equal(linalg.laswp(a, piv), swapped(a, piv))
+        assert_array_equal(linalg.laswp(a.copy(), piv, overwrite_a=True), swapped(a, piv))

@@ -1,3 +1,7 @@
+from typing import Any
+
+import numpy as np
+
 from fastlinalg._validate import Array, Shape
 
 LANES: int
@@ -21,7 +25,7 @@ FACTORED: int
 CHECK_B: int
 CHECK_CONDITION: int
 
-def lanes(a: Array) -> int: ...
+def lanes(dtype: np.dtype[Any]) -> int: ...
 def run_systems(
     regime: int,
     method: int,

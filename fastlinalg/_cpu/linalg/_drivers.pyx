@@ -118,8 +118,8 @@ TRANSPOSE, CONJUGATE, UNIT_DIAGONAL = _TRANSPOSE, _CONJUGATE, _UNIT_DIAGONAL
 FACTORED, CHECK_B, CHECK_CONDITION = _FACTORED, _CHECK_B, _CHECK_CONDITION
 
 
-cdef fl_type type_of(cnp.ndarray a) noexcept:
-    cdef int number = cnp.PyArray_TYPE(a)
+cdef fl_type type_of(cnp.dtype dtype) noexcept:
+    cdef int number = dtype.type_num
     if cnp.PyTypeNum_ISCOMPLEX(number):
         return FL_COMPLEX64 if number == cnp.NPY_COMPLEX64 else FL_COMPLEX128
     return FL_FLOAT32 if number == cnp.NPY_FLOAT32 else FL_FLOAT64
@@ -171,10 +171,10 @@ cdef fl_lapack find_lapack(fl_type type) except *:
     return lapack
 
 
-def lanes(cnp.ndarray a):
+def lanes(cnp.dtype dtype):
     """Return how many matrices of this type the lanes regime handles at once."""
     cdef fl_context context = new_context()
-    return fl_lanes(&context, type_of(a))
+    return fl_lanes(&context, type_of(dtype))
 
 
 def run_systems(
@@ -193,7 +193,7 @@ def run_systems(
     """Run `fl_run_systems` over the batch of `a`, and return its findings if it has any.
 
     `options` is a sum of flags such as FACTORED. A `b` with one axis is a vector, and `x` then has
-    no axis of columns.
+    no axis of columns. Logarithms of determinants are computed in double precision.
     """
     batch = (<object>a).shape[: a.ndim - 2]
     cdef cnp.ndarray info = cnp.PyArray_EMPTY(a.ndim - 2, a.shape, cnp.NPY_INT32, False)
@@ -204,7 +204,7 @@ def run_systems(
     cdef fl_stack stacks[5]
     cdef fl_lapack lapack
     cdef fl_systems s
-    s.type = type_of(a)
+    s.type = type_of(a.descr if log_determinant is None else determinant.descr)
     s.regime = <fl_regime>regime
     if s.regime == FL_LAPACK:
         lapack = find_lapack(s.type)
@@ -241,7 +241,7 @@ def find_structure(cnp.ndarray a, int structure):
     """Return the bits of `structure`, such as UPPER, that hold for all of `a`."""
     cdef fl_stack stack
     describe(&stack, a, 2, (<object>a).shape[: a.ndim - 2])
-    cdef fl_type type = type_of(a)
+    cdef fl_type type = type_of(a.descr)
     cdef fl_context context = new_context()
     with nogil:
         status = fl_find_structure(&context, type, &stack, &structure)

@@ -7,6 +7,7 @@ from fastlinalg._cpu.linalg import _drivers
 from fastlinalg._validate import Array, Shape
 
 _PIVOT_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
+_NO_PIVOTS = np.zeros(0, np.int32)
 _ONES = {char: np.ones((), char) for char in "fdFD"}
 
 
@@ -29,6 +30,11 @@ def can_overwrite(a: Array) -> bool:
             return False
         extent += stride * (length - 1)
     return True
+
+
+def copy_matrices(a: Array, to: Array) -> None:
+    """Do ``to[...] = a`` on every thread."""
+    _drivers.swap_rows(a, to, _NO_PIVOTS, 0, False)
 
 
 def pivot_range(piv: Array) -> tuple[int, int]:

@@ -5,9 +5,12 @@ The crossovers were measured on two Zen 4 cores, for every type and x86 instruct
 
 import functools
 import math
+from typing import Any
+
+import numpy as np
 
 from fastlinalg._cpu.linalg._drivers import BLOCKED, CHOLESKY, LANES, LAPACK, LU, STRIPS, lanes
-from fastlinalg._validate import Array, Shape
+from fastlinalg._validate import Shape
 
 # The largest order for the lanes regime, by the number of lanes, when all of them are in use.
 _LANES_ORDER = {1: 6, 2: 15, 4: 23, 8: 31, 16: 44}
@@ -52,6 +55,8 @@ def _choose(
     return STRIPS if order <= _STRIPS_ORDER else LAPACK
 
 
-def choose(method: int, a: Array, columns: int = 0, factored: bool = False) -> int:
-    """Return the regime for the matrices `a`, each with `columns` right-hand sides."""
-    return _choose(method, a.shape, a.dtype.kind == "c", lanes(a), columns, factored)
+def choose(
+    method: int, shape: Shape, dtype: np.dtype[Any], columns: int = 0, factored: bool = False
+) -> int:
+    """Return the regime for a batch of matrices, each with `columns` right-hand sides."""
+    return _choose(method, shape, dtype.kind == "c", lanes(dtype), columns, factored)

@@ -26,7 +26,7 @@ from fastlinalg._cpu.linalg._drivers import (
     run_systems,
 )
 from fastlinalg._cpu.linalg._handover import Findings
-from fastlinalg._cpu.linalg._moves import can_overwrite
+from fastlinalg._cpu.linalg._moves import can_overwrite, copy_matrices
 from fastlinalg._validate import Array, Shape
 
 _METHODS = {
@@ -37,7 +37,6 @@ _METHODS = {
 }
 _BANDS = {"diagonal": BAND_1, "tridiagonal": BAND_3}
 _INT32, _FLOAT64, _COMPLEX128 = np.dtype(np.int32), np.dtype(np.float64), np.dtype(np.complex128)
-_SLAB_ELEMENTS = 1 << 19
 _TRANS = (0, TRANSPOSE, TRANSPOSE | CONJUGATE)
 
 
@@ -76,7 +75,7 @@ def lu_factor(a: Array, check: int, overwrite: bool) -> tuple[Array, Array, Find
     piv = empty((*shape[:-2], min(shape[-2:])), _INT32)
     if not a.size:
         return empty(shape, a.dtype), piv, None
-    regime = _regimes.choose(LU, a)
+    regime = _regimes.choose(LU, a.shape, a.dtype)
     if overwrite and can_overwrite(a) and (regime != LAPACK or a.mT.flags.c_contiguous):
         lu = a
     else:
@@ -88,7 +87,7 @@ def cholesky(a: Array, lower: bool, check: int, overwrite: bool) -> tuple[Array,
     """Return the factor, with zeros in the other triangle."""
     if not a.size:
         return empty(a.shape, a.dtype), None
-    regime = _regimes.choose(CHOLESKY, a)
+    regime = _regimes.choose(CHOLESKY, a.shape, a.dtype)
     is_dense = a.flags.c_contiguous or a.mT.flags.c_contiguous
     if overwrite and is_dense and a.flags.writeable:
         c = a
@@ -105,11 +104,12 @@ def _determinants(a: Array, check: int, logs: Array | None) -> tuple[Array, Find
     if not a.size:
         result.fill(1)
         return result, None
-    regime = _regimes.choose(LU, a)
+    dtype = a.dtype if logs is None else result.dtype
+    regime = _regimes.choose(LU, a.shape, dtype)
     # The transpose has the same determinant, and may need no transposing to be factored.
     if a.strides[-1 if regime == LAPACK else -2] == a.itemsize:
         a = a.mT
-    work = _workspace(LU, a) if regime == LAPACK else None
+    work = _empty_by_columns(a.shape[-2:], dtype) if regime == LAPACK else None
     return result, run_systems(regime, LU, a, check, None, work, None, None, 0, result, logs)
 
 
@@ -120,25 +120,16 @@ def det(a: Array, check: int) -> tuple[Any, Findings]:
 
 
 def slogdet(a: Array) -> tuple[Any, Any]:
-    """Return signs and logarithms in the precision of `a`; scalars for a single matrix."""
-    batch = a.shape[:-2]
-    if a.dtype.char in "dD":
-        logs = np.zeros(batch)
-        return _determinants(a, 0, logs)[0][()], logs[()]
-    signs, logs = empty(batch, a.dtype), empty(batch, a.dtype.char.lower())
-    _slogdet_in_double(a, signs, logs)
+    """Return signs and logarithms in the precision of `a`; scalars for a single matrix.
+
+    As in NumPy, single precision is factored in double.
+    """
+    logs = empty(a.shape[:-2], _FLOAT64)
+    logs.fill(0)
+    signs = _determinants(a, 0, logs)[0]
+    if a.dtype.char in "fF":
+        signs, logs = signs.astype(a.dtype), logs.astype(np.float32)
     return signs[()], logs[()]
-
-
-def _slogdet_in_double(a: Array, signs: Array, logs: Array) -> None:
-    """Factor single precision in double, as NumPy does, converting a slab at a time."""
-    if a.ndim == 2 or a.size <= _SLAB_ELEMENTS:
-        signs[...], logs[...] = slogdet(convert(a, np.promote_types(a.dtype, np.float64)))
-        return
-    step = _SLAB_ELEMENTS // a[0].size
-    for first in range(0, len(a), step or 1):
-        slab = slice(first, first + step) if step else first
-        _slogdet_in_double(a[slab], signs[slab, ...], logs[slab, ...])
 
 
 def _run(
@@ -146,7 +137,7 @@ def _run(
 ) -> Findings:
     factored = options & FACTORED > 0
     columns = 1 if b is not None and b.ndim == 1 else x.shape[-1]
-    regime = _regimes.choose(method, a, columns, factored)
+    regime = _regimes.choose(method, a.shape, a.dtype, columns, factored)
     work = _workspace(method, a) if regime == LAPACK and not factored else None
     return run_systems(regime, method, a, check, piv, work, b, x, options)
 
@@ -174,10 +165,11 @@ def _fold(b: Array, own: Shape, batch: Shape) -> tuple[Array, Array, Array]:
     order, back = _folding(own, batch, by_columns)
     source = (b if b.shape[:-2] == batch else np.broadcast_to(b, batch + core)).transpose(order)
     x = empty(source.shape, b.dtype)
+    result = x.transpose(back)
     if not source.flags.c_contiguous:
-        x[...] = source
+        copy_matrices(b, result)
         source = x
-    result, shape = x.transpose(back), own + ((-1, n) if by_columns else (n, -1))
+    shape = own + ((-1, n) if by_columns else (n, -1))
     source, x = source.reshape(shape), x.reshape(shape)
     return (source.mT, x.mT, result) if by_columns else (source, x, result)
 

@@ -6,7 +6,7 @@
 #include "drivers/linalg/linalg.h"
 
 /* The columns of a chunk hide the latency of each other's recurrences. */
-enum { CHUNK_COLUMNS = 16, MAX_ITERATIONS = 4 };
+enum { CHUNK_COLUMNS = 16, MAX_ITERATIONS = 4, ITEMS_PER_THREAD = 2 };
 
 /* Norms are kept times this, so that those of finite matrices are finite. */
 static const double SHRINK = 0.125;
@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     const fl_systems *systems;
+    ptrdiff_t parts, part_cols; /* of each matrix's columns; every part factors it anew */
     volatile fl_findings *findings;
 } job;
 
@@ -202,8 +203,11 @@ FL_INLINE bool solve_chunk(fl_type type, const fl_systems *s, ptrdiff_t index, c
     return finite;
 }
 
-FL_INLINE void solve_matrix(fl_type type, const job *j, ptrdiff_t index, fl_worker *worker)
+FL_INLINE void solve_part(fl_type type, const job *j, ptrdiff_t item, fl_worker *worker)
 {
+    const ptrdiff_t index = j->parts > 1 ? item / j->parts : item;
+    const ptrdiff_t begin = (item - index * j->parts) * j->part_cols;
+    const ptrdiff_t end = fl_min(begin + j->part_cols, j->systems->x->cols);
     const fl_systems *s = j->systems;
     const ptrdiff_t n = s->a->rows;
     const bool is_diagonal = s->method == FL_BAND_1;
@@ -212,39 +216,41 @@ FL_INLINE void solve_matrix(fl_type type, const job *j, ptrdiff_t index, fl_work
 
     const double norm = load(view_of(type, s->a, index), n, is_diagonal, rows);
     int32_t info = s->check_a && isnan(norm) ? FL_NOT_FINITE : factor(type, n, rows);
-    if (!info && norm > 0) {
+    if (begin == 0 && !info && norm > 0) {
         s->rcond[index] = reciprocal_condition(type, n, is_diagonal, rows, norm, x);
         if (s->rcond[index] < (fl_is_single(type) ? FLT_EPSILON : DBL_EPSILON))
             info = FL_ILL_CONDITIONED;
     }
-    s->info[index] = info;
+    if (begin == 0)
+        s->info[index] = info;
     if (info)
         j->findings->any_info = true;
 
     if (is_diagonal && !s->b) {
         const fl_view to = view_of(type, s->x, index);
-        memset(to.data, 0, (size_t)(n * n * s->x->item_size));
-        for (ptrdiff_t k = 0; k < n; k++)
+        const ptrdiff_t row_bytes = n * s->x->item_size;
+        memset((char *)to.data + begin * row_bytes, 0, (size_t)((end - begin) * row_bytes));
+        for (ptrdiff_t k = begin; k < end; k++)
             fl_set(to, k, k, divide(type, (fl_scalar){1, 0}, rows[k].diagonal));
         return;
     }
-    for (ptrdiff_t first = 0; first < s->x->cols; first += CHUNK_COLUMNS) {
-        if (first > 0 && fl_cancelled(worker))
+    for (ptrdiff_t first = begin; first < end; first += CHUNK_COLUMNS) {
+        if (first > begin && fl_cancelled(worker))
             return;
         if (!solve_chunk(type, s, index, rows, first, x) && s->check_b)
             j->findings->b_not_finite = true;
     }
 }
 
-static void solve_matrices(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+static void solve_parts(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const job *j = untyped;
-    for (ptrdiff_t index = begin; index < end; index++)
+    for (ptrdiff_t item = begin; item < end; item++)
         switch (j->systems->type) {
-        case FL_FLOAT32: solve_matrix(FL_FLOAT32, j, index, worker); break;
-        case FL_FLOAT64: solve_matrix(FL_FLOAT64, j, index, worker); break;
-        case FL_COMPLEX64: solve_matrix(FL_COMPLEX64, j, index, worker); break;
-        default: solve_matrix(FL_COMPLEX128, j, index, worker);
+        case FL_FLOAT32: solve_part(FL_FLOAT32, j, item, worker); break;
+        case FL_FLOAT64: solve_part(FL_FLOAT64, j, item, worker); break;
+        case FL_COMPLEX64: solve_part(FL_COMPLEX64, j, item, worker); break;
+        default: solve_part(FL_COMPLEX128, j, item, worker);
         }
 }
 
@@ -254,7 +260,12 @@ fl_status fl_solve_bands(fl_context *context, const fl_systems *s, fl_findings *
     const size_t bytes = n * sizeof(row) + (n + 2) * CHUNK_COLUMNS * sizeof(fl_scalar);
     const double per_row =
         s->method == FL_BAND_1 ? 20 + 4.0 * (double)s->x->cols : 200 + 10.0 * (double)s->x->cols;
-    const job j = {s, findings};
-    const fl_loop loop = {solve_matrices, &j, s->a->count, (double)n * per_row, bytes};
+    const double cycles = (double)n * per_row;
+    const ptrdiff_t cols = s->x->cols, count = s->a->count;
+    const int threads = fl_threads_for(context, cycles * (double)count);
+    const ptrdiff_t wanted = threads > 1 ? fl_ceil_div(ITEMS_PER_THREAD * threads, count) : 1;
+    const ptrdiff_t part_cols = fl_round_up(fl_ceil_div(cols, wanted), CHUNK_COLUMNS);
+    const job j = {s, fl_ceil_div(cols, part_cols), part_cols, findings};
+    const fl_loop loop = {solve_parts, &j, count * j.parts, cycles / (double)j.parts, bytes};
     return fl_parallel_for(context, &loop);
 }

@@ -30,7 +30,7 @@ typedef struct {
     fl_check check_a;
     bool check_b;
 
-    const fl_stack *a;
+    const fl_stack *a;      /* of `type`; for a determinant, it may be of half that precision */
     const fl_stack *pivots; /* int32 */
     /* LAPACK works in here, so it must be given, dense, and for LU stored by columns. */
     const fl_stack *factor;

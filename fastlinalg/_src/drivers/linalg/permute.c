@@ -1,8 +1,13 @@
 /* Applying successive row swaps, and turning them into permutations. */
 #include "drivers/linalg/linalg.h"
 
-/* The columns of a large matrix are shared out in slabs that are this wide. */
-enum { SLAB_BYTES = 4 << 10, STRIDED_SLAB_COLUMNS = 32, IDENTITY_PIECE_BYTES = 64 << 10 };
+/* The columns of a large matrix are shared out in slabs, narrow ones if there are too few. */
+enum {
+    SLAB_BYTES = 4 << 10,
+    NARROW_SLAB_BYTES = 512,
+    STRIDED_SLAB_COLUMNS = 32,
+    IDENTITY_PIECE_BYTES = 64 << 10
+};
 
 typedef struct {
     const fl_swaps *swaps;
@@ -128,8 +133,11 @@ fl_status fl_swap_rows(fl_context *context, const fl_swaps *swaps, const fl_stac
         context->interrupted = NULL;
     job j = {.swaps = swaps, .from = from, .to = to};
     const bool adjacent = has_adjacent_columns(&j);
+    const ptrdiff_t share =
+        fl_ceil_div(to->cols * to->item_size, fl_ceil_div(context->threads, fl_max(to->count, 1)));
+    const ptrdiff_t slab_bytes = fl_min(fl_round_up(share, NARROW_SLAB_BYTES), SLAB_BYTES);
     j.piece_length =
-        fl_min(adjacent ? fl_ceil_div(SLAB_BYTES, to->item_size) : STRIDED_SLAB_COLUMNS, to->cols);
+        fl_min(adjacent ? fl_ceil_div(slab_bytes, to->item_size) : STRIDED_SLAB_COLUMNS, to->cols);
     j.pieces = fl_ceil_div(to->cols, j.piece_length);
     const double item_cycles = (double)to->item_size / 4 + (adjacent ? 0 : 1);
     const double cycles = 20 + (double)to->rows * (5 + (double)j.piece_length * item_cycles);

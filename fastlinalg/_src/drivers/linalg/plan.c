@@ -167,6 +167,7 @@ void fl_make_plan(const fl_context *context, const fl_systems *s, fl_plan *plan)
         .systems = s,
         .engine = (s->regime == FL_LANES ? lanes_engines : blocked_engines)[s->type][context->isa],
         .reads_in_place = can_read_in_place(s),
+        .widens = s->a->item_size < fl_parts(s->type) * fl_real_size(s->type),
         .writes_in_place = s->factor && (s->regime == FL_STRIPS || s->regime == FL_LAPACK),
     };
     const ptrdiff_t rows = s->a->rows, cols = s->a->cols, padding = plan->engine->padding;
@@ -192,6 +193,7 @@ void fl_make_plan(const fl_context *context, const fl_systems *s, fl_plan *plan)
         fl_round_up(rows, padding) * fl_min(fl_round_up(cols, padding) + 2, FL_MAX_PANEL);
     const ptrdiff_t pivots = fl_min(rows, cols) * plan->engine->lanes;
     size_t *total = &plan->scratch_bytes;
+    plan->offset.widened = fl_reserve(total, plan->widens * rows * cols * element_bytes(plan));
     plan->offset.factor = fl_reserve(
         total, plan->reads_in_place || plan->writes_in_place ? 0 : bytes_of(plan, &plan->factor));
     plan->offset.strips =

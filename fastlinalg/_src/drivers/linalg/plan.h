@@ -11,10 +11,11 @@ typedef struct {
     const fl_engine *engine;
     ptrdiff_t groups, chunks;
     bool reads_in_place;            /* the given factors need no copy */
+    bool widens;                    /* the matrices are first copied to double precision */
     bool writes_in_place;           /* the new factors go straight to the caller's memory */
     fl_block factor, column, chunk; /* shapes and steps, without data */
     struct {
-        size_t factor, strips, part_sums, pivots, panel, probe, column, chunk;
+        size_t widened, factor, strips, part_sums, pivots, panel, probe, column, chunk;
     } offset;
     ptrdiff_t input_share, output_share; /* of a lookahead */
     size_t scratch_bytes;                /* the chunk comes last */
@@ -57,6 +58,7 @@ typedef struct {
     fl_block factor;
     int32_t *pivots;
     void *panel, *strips;
+    double *widened;
     double *part_sums;      /* of a matrix that is loaded in parts */
     fl_block probe, column; /* for the condition: a fixed vector, and one to work on */
 } fl_factors;

@@ -18,7 +18,7 @@ typedef struct {
     fl_crew *crew;
     const fl_engine *engine;
     bool is_lu;
-    ptrdiff_t rows, cols, width;
+    ptrdiff_t rows, cols, width, item_size;
     ptrdiff_t count, diagonal; /* strips: in all, and that have pivots */
     ptrdiff_t panel_strips;
     ptrdiff_t first, end, next_end; /* the panel of this step, and the end of the next one */
@@ -222,7 +222,7 @@ static void copy_tiles(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_w
     const job *s = c->strips;
     const bool by_rows = llabs(c->outside->col_stride) <= llabs(c->outside->row_stride);
     const ptrdiff_t length = by_rows ? s->count : fl_ceil_div(s->rows, s->width);
-    const ptrdiff_t row_bytes = s->width * s->f->plan->systems->a->item_size;
+    const ptrdiff_t row_bytes = s->width * s->item_size;
     for (ptrdiff_t item = begin; item < end; item++) {
         const ptrdiff_t i = by_rows ? item / length : item % length;
         const ptrdiff_t j = by_rows ? item % length : item / length;
@@ -243,7 +243,7 @@ static ptrdiff_t copy(const copy_job *c)
 {
     const job *s = c->strips;
     const ptrdiff_t tiles = s->count * fl_ceil_div(s->rows, s->width);
-    const ptrdiff_t bytes = s->width * s->width * s->f->plan->systems->a->item_size;
+    const ptrdiff_t bytes = s->width * s->width * s->item_size;
     fl_share_out(s->crew, &(fl_loop){copy_tiles, c, tiles, (double)bytes / 4, 0});
     return tiles;
 }
@@ -260,6 +260,7 @@ static job job_of(const fl_factors *f)
         .rows = rows,
         .cols = cols,
         .width = width,
+        .item_size = fl_parts(s->type) * fl_real_size(s->type),
         .count = fl_ceil_div(cols, width),
         .diagonal = fl_ceil_div(fl_min(rows, cols), width),
     };

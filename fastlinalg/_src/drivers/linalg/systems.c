@@ -40,6 +40,33 @@ static bool is_finite(fl_type type, const fl_group *group, int lane, ptrdiff_t f
     return true;
 }
 
+/* Copies a source of single precision to double, and makes that copy the source. */
+static void widen_source(fl_factors *f)
+{
+    fl_group *g = &f->source;
+    const ptrdiff_t parts = fl_parts(f->plan->systems->type),
+                    size = parts * (ptrdiff_t)sizeof(float);
+    /* In runs of adjacent reals, which are as long as the layout allows. */
+    ptrdiff_t rows = g->rows, runs = g->cols, length = parts;
+    if (g->col_stride == size)
+        length *= g->cols, runs = 1;
+    if (runs == 1 && g->row_stride == g->cols * size)
+        length *= g->rows, rows = 1;
+    double *to = f->widened;
+    for (int lane = 0; lane < f->plan->engine->lanes; lane++) {
+        const char *matrix = g->data[lane];
+        g->data[lane] = (char *)to;
+        for (ptrdiff_t i = 0; i < rows; i++)
+            for (ptrdiff_t j = 0; j < runs; j++) {
+                const float *from = (const float *)(matrix + i * g->row_stride + j * g->col_stride);
+                for (ptrdiff_t k = 0; k < length; k++)
+                    *to++ = from[k];
+            }
+    }
+    g->col_stride = 2 * size;
+    g->row_stride = g->cols * g->col_stride;
+}
+
 static void load_bands(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     (void)worker;
@@ -78,6 +105,8 @@ static void load_matrices(fl_factors *f)
     const fl_plan *plan = f->plan;
     const fl_systems *s = plan->systems;
     select_group(f, s->a, &f->source);
+    if (plan->widens)
+        widen_source(f);
     if (plan->reads_in_place || plan->writes_in_place)
         f->factor.data = fl_matrix(plan->reads_in_place ? s->a : s->factor, f->first);
     if (s->factored ? plan->shared_cycles > 0 : s->regime == FL_STRIPS)
@@ -234,6 +263,7 @@ static fl_factors factors_in(const fl_plan *plan, char *scratch, fl_crew *crew)
         .plan = plan,
         .crew = crew,
         .factor = plan->factor,
+        .widened = (double *)(scratch + plan->offset.widened),
         .strips = scratch + plan->offset.strips,
         .part_sums = (double *)(scratch + plan->offset.part_sums),
         .pivots = (int32_t *)(scratch + plan->offset.pivots),
