@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastlinalg._cpu._limits import memory_limit
+from fastlinalg._cpu._limits import ALWAYS_FITS, check_size
+from fastlinalg._cpu._passes import copy as copy
 
 _FAMILIES = ("distance", "indexing", "linalg")
-_ALWAYS_FITS = 1 << 27  # bytes; below this, reading the limits would cost more than the call
 
 asarray = to_host = np.asarray
 may_share_memory = np.may_share_memory
@@ -19,13 +19,9 @@ _dtype, _empty = np.dtype, np.empty  # looking them up in NumPy at each call wou
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Allocate a result, refusing one that Linux would grant and then kill the process for."""
-    size = math.prod(shape) * _dtype(dtype).itemsize
-    if size > _ALWAYS_FITS and size > memory_limit():
-        raise MemoryError(
-            f"Unable to allocate {size / 2**30:,.1f} GiB for a result of shape {shape} "
-            f"and dtype {np.dtype(dtype)}"
-        )
+    """Allocate a result, unless it can never fit."""
+    if math.prod(shape) * _dtype(dtype).itemsize > ALWAYS_FITS:
+        check_size(shape, dtype)
     return _empty(shape, dtype)
 
 

@@ -5,6 +5,11 @@ import os
 import sys
 from collections.abc import Iterator
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+ALWAYS_FITS = 1 << 27  # bytes; below this, reading the limits would cost more than the call
+
 
 def _words(root: str, *path: str) -> list[str]:
     """Return the words of a kernel file, or none where this system lacks it."""
@@ -46,3 +51,13 @@ def memory_limit(root: str = "/") -> int:
         limits = _words(group, "memory.max") + _words(group, "memory.limit_in_bytes")
         ram = min([ram, *(int(limit) for limit in limits if limit.isdigit())])
     return ram + swap
+
+
+def check_size(shape: tuple[int, ...], dtype: DTypeLike) -> None:
+    """Refuse an array that Linux would grant, and then kill the process for."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size > ALWAYS_FITS and size > memory_limit():
+        raise MemoryError(
+            f"Unable to allocate {size / 2**30:,.1f} GiB for an array of shape {shape} "
+            f"and dtype {np.dtype(dtype)}"
+        )

@@ -1,4 +1,10 @@
-py.install_sources('__init__.py', '_limits.py', '_runtime.pyi', subdir: 'fastlinalg/_cpu')
+py.install_sources(
+  '__init__.py',
+  '_limits.py',
+  '_passes.py',
+  '_runtime.pyi',
+  subdir: 'fastlinalg/_cpu',
+)
 
 numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
 numpy = declare_dependency(

@@ -7,7 +7,15 @@ import importlib
 from typing import Any
 
 _FAMILIES = ("distance", "indexing", "linalg")
-_ARRAY_FUNCTIONS = ("asarray", "empty", "may_share_memory", "select", "to_device", "to_host")
+_ARRAY_FUNCTIONS = (
+    "asarray",
+    "copy",
+    "empty",
+    "may_share_memory",
+    "select",
+    "to_device",
+    "to_host",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,9 @@ from fastlinalg._cuda._array import DeviceArray, empty, may_share_memory, upload
 from fastlinalg._cuda._device import Device
 from fastlinalg._validate import Array
 
-__all__ = ["asarray", "empty", "may_share_memory", "select", "to_device", "to_host"]
+__all__ = ["asarray", "copy", "empty", "may_share_memory", "select", "to_device", "to_host"]
+
+copy = DeviceArray.copy
 
 
 def _interface_of(value: object) -> dict[str, Any] | None:

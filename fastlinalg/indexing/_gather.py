@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinalg import _backend, _cpu, _validate
+from fastlinalg._cpu import _passes
 from fastlinalg._validate import Array
 from fastlinalg.indexing._arguments import checked_axis, writeable
 from fastlinalg.indexing._plan import Plan, plan_axis, plan_key
@@ -118,7 +119,7 @@ def take(
     original, a = a, _validate.array(backend, a, "a")
     indices = _integers(backend, indices)
     if axis is None or a.ndim == 0:
-        a = a.reshape(-1)
+        a = _passes.merged(a) if backend is _cpu else a.reshape(-1)
     axis = 0 if axis is None else checked_axis(axis, a.ndim)
     bounds = mode if mode in _MODES else _mode_named_by(mode)
     plan = plan_axis(a, indices, axis)
@@ -176,6 +177,8 @@ def _integers(backend: ModuleType, indices: object) -> Array:
     array = _validate.array(backend, indices, "indices")
     if array.dtype.kind in "iu":
         return array
+    if array.dtype.kind == "b" and type(array) is np.ndarray:
+        return _passes.converted(array, np.int8)
     if array.dtype.kind == "b" or (array.size == 0 and not isinstance(indices, np.ndarray)):
         return array.astype(np.int8)
     if not hasattr(indices, "shape"):

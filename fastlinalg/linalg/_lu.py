@@ -4,7 +4,8 @@ from typing import Literal, cast
 
 from numpy.typing import ArrayLike
 
-from fastlinalg import _backend, _validate
+from fastlinalg import _backend, _cpu, _validate
+from fastlinalg._cpu._limits import check_size
 from fastlinalg._validate import Array, Shape
 from fastlinalg.linalg import _arguments, _findings
 
@@ -109,6 +110,9 @@ def lu(
     given = _arguments.matrices(backend, a, "a")
     a = backend.linalg.convert(given, _arguments.working_type(given, "a", objects=True))
     check = _arguments.finite_check(check_finite)
+    rows, columns = a.shape[-2:]
+    if rows > columns > 0 and not (permute_l or p_indices) and backend is _cpu:
+        check_size((*a.shape[:-1], rows), a.dtype.char.lower())  # P dwarfs a tall matrix
     packed, piv, findings = backend.linalg.lu_factor(a, check, overwrite_a or a is not given)
     if findings:
         _findings.require_finite(findings)

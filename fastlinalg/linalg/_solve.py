@@ -101,8 +101,7 @@ def solve(
     -----
     LinAlgWarning
         Once, with their indices, if any matrices have an estimated reciprocal condition number
-        below the machine's epsilon. Where SciPy is called, the warning is its own, and the slice
-        numbers in it need not be indices of `a`.
+        below the machine's epsilon.
 
     Examples
     --------
@@ -186,8 +185,7 @@ def inv(
     -----
     LinAlgWarning
         Once, with their indices, if any matrices have an estimated reciprocal condition number
-        below the machine's epsilon. Where SciPy is called, the warning is its own, and the slice
-        numbers in it need not be indices of `a`.
+        below the machine's epsilon.
 
     Examples
     --------

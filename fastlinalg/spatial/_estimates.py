@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlinalg._cpu import _passes
 from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial._metrics import Metric
 
@@ -28,7 +29,7 @@ def entries(x: Array, y: Array | None, batch: Shape) -> Iterator[tuple[Shape, Ar
     """Yield the index and the matrices of each entry of a batch."""
     x = np.broadcast_to(x, batch + x.shape[-2:])
     y = None if y is None else np.broadcast_to(y, batch + y.shape[-2:])
-    for index in np.ndindex(batch):
+    for index in _passes.places(batch):
         yield index, x[index], None if y is None else y[index]
 
 
@@ -43,7 +44,7 @@ def _joined(sets: list[Array], dtype: np.dtype[Any]) -> Array:
 def _blocks(x: Array, y: Array | None, dtype: np.dtype[Any], fewest: int) -> Iterable[Array]:
     """Return copies of all the points in pieces that take little memory and time."""
     size = x.shape[-1]
-    sets = [a.reshape(-1, size) for a in (x, y) if a is not None]
+    sets = [_passes.merged(a, 0, a.ndim - 1) for a in (x, y) if a is not None]
     step = max(_BLOCK_VALUES // size, fewest)
     if sum(map(len, sets)) <= step:
         return [_joined(sets, dtype)]
@@ -51,7 +52,10 @@ def _blocks(x: Array, y: Array | None, dtype: np.dtype[Any], fewest: int) -> Ite
 
 
 def _scaled(a: Array, exponents: Array) -> Array:
-    return np.ldexp(a, -exponents, dtype=np.float64)
+    out = np.empty_like(a, np.float64)
+    for part, values, powers in _passes.slabs(out, a, np.broadcast_to(-exponents, a.shape)):
+        np.ldexp(values, powers, out=part, dtype=np.float64)
+    return out
 
 
 def _squares(rows: Array) -> Array:

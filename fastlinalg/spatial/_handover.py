@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlinalg._cpu._passes import places
 from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial._estimates import entries
 from fastlinalg.spatial._metrics import BY_NAME, MetricLike
@@ -74,7 +75,7 @@ def between_vectors(name: str, u: Array, v: Array, shape: Shape, options: Mappin
     if not shape:
         return function(u, v, **options)
     u, v = np.broadcast_arrays(u, v)
-    return _stacked([function(u[i], v[i], **options) for i in np.ndindex(shape)], shape)
+    return _stacked([function(u[i], v[i], **options) for i in places(shape)], shape)
 
 
 def nearest(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinalg import _backend, _cpu
+from fastlinalg._cpu import _passes
 from fastlinalg._validate import Array
 from fastlinalg.spatial._arguments import is_real, real_array
 
@@ -82,10 +83,12 @@ def lookup(metric: MetricLike) -> Record | None:
 
 def is_binary(*arrays: Array | None) -> bool:
     """Return whether these hold only zeros and ones."""
-    return all(
-        a is None or a.dtype.kind == "b" or np.count_nonzero(a) == np.count_nonzero(a == 1)
-        for a in arrays
-    )
+    for a in arrays:
+        if a is not None and a.dtype.kind != "b":
+            for (part,) in _passes.slabs(_passes.distinct(a)):
+                if np.count_nonzero(part != part.astype(bool)):
+                    return False
+    return True
 
 
 def has_kernel(record: Record, x: Array, y: Array | None) -> bool:

@@ -61,8 +61,8 @@ def _distances(
         out = target = backend.empty(shape, working)
     else:
         target = _arguments.check_out(backend, out, shape, working)
-        x = x.copy() if backend.may_share_memory(x, target) else x
-        y = y.copy() if y is not None and backend.may_share_memory(y, target) else y
+        x = backend.copy(x) if backend.may_share_memory(x, target) else x
+        y = backend.copy(y) if y is not None and backend.may_share_memory(y, target) else y
     write_distances(backend, parsed, x, y, target, is_paired)
     return out
 

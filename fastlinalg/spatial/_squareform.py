@@ -30,10 +30,12 @@ def _to_condensed(backend: ModuleType, square: Array, checks: bool) -> Array:
     n = len(square)
     if square.shape != (n, n):
         raise ValueError(f"X must be square; got shape {square.shape}")
-    square = square if square.flags.c_contiguous else square.copy()
+    condensed: Array = backend.empty((n * (n - 1) // 2,), square.dtype)
+    square = square if square.flags.c_contiguous else backend.copy(square)
     if checks and not backend.distance.is_symmetric(square):
         square = backend.to_host(square)
-        i, j = np.unravel_index(np.argmax(square != square.T), square.shape)
+        i = next(i for i in range(n) if (square[i] != square[:, i]).any())
+        j = np.argmax(square[i] != square[:, i])
         raise ValueError(
             f"Distance matrix 'X' must be symmetric. It has {square[i, j]} at [{i}, {j}] and "
             f"{square[j, i]} at [{j}, {i}]; checks=False would use the upper triangle"
@@ -45,9 +47,9 @@ def _to_condensed(backend: ModuleType, square: Array, checks: bool) -> Array:
             "checks=False would ignore it"
         )
     if square.dtype.hasobject:
-        return square[np.triu_indices(n, 1)]
-    condensed: Array = backend.empty((n * (n - 1) // 2,), square.dtype)
-    backend.distance.to_condensed(square, condensed)
+        condensed[...] = square[np.triu_indices(n, 1)]
+    else:
+        backend.distance.to_condensed(square, condensed)
     return condensed
 
 

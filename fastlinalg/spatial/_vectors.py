@@ -1,6 +1,5 @@
 """The distance between two vectors, a function per metric."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from fastlinalg import _backend, _cpu, _validate
+from fastlinalg._cpu import _passes
 from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial import _arguments, _handover, _metrics
 from fastlinalg.spatial._pairwise import write_distances
@@ -29,6 +29,16 @@ def _is_wide_integer(a: Array) -> bool:
     return a.dtype.kind in "iu" and a.dtype.itemsize == 8
 
 
+def _differences(x: Array, y: Array) -> Array:
+    if x.shape == y.shape and x.size <= _passes.SLAB:
+        return np.not_equal(x, y)
+    x, y = np.broadcast_arrays(x, y)
+    differ = _cpu.empty(x.shape, bool)
+    for slab in _passes.slabs(x, y, differ):
+        np.not_equal(*slab)
+    return differ
+
+
 def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
     backend = _backend.select(u, v)
     x, y = _validate.array(backend, u, "u"), _validate.array(backend, v, "v")
@@ -47,9 +57,9 @@ def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
     ):
         return _handover.between_vectors(name, x, y, shape, options)
     metric = _metrics.parse(record, options, _arguments.FLOAT64, x.shape[-1])
-    if name == "hamming" and _is_wide_integer(x) and _is_wide_integer(y):
-        x, y = x != y, np.zeros(x.shape[-1], bool)  # float64 cannot tell such labels apart
     out = backend.empty(shape, _arguments.FLOAT64)
+    if name == "hamming" and _is_wide_integer(x) and _is_wide_integer(y):
+        x, y = _differences(x, y), np.zeros(x.shape[-1], bool)  # float64 would merge such labels
     write_distances(backend, metric, x, y, out, True)
     return out[()]
 
@@ -66,7 +76,7 @@ def _along(a: Array, shape: Shape, axes: tuple[int, ...]) -> Array:
         return a
     kept = len(shape) - len(axes)
     moved = np.moveaxis(np.broadcast_to(a, shape), axes, range(kept, len(shape)))
-    return moved.reshape(*moved.shape[:kept], math.prod(moved.shape[kept:]))
+    return _passes.merged(moved, kept)
 
 
 def braycurtis(u: ArrayLike, v: ArrayLike, w: ArrayLike | None = None) -> Any:
@@ -385,8 +395,9 @@ def jensenshannon(
     x, y = _along(x, shape, axes), _along(y, shape, axes)
     out = backend.empty(x.shape[:-1], _arguments.FLOAT64)
     write_distances(backend, metric, x, y, out, True)
-    if np.isinf(out).any():
-        out[~x.any(axis=-1) | ~y.any(axis=-1)] = np.nan  # SciPy's 0/0 here; its cdist says inf
+    for u, v, part in _passes.slabs(x, y, out, core=1):
+        if np.isinf(part).any():
+            part[~u.any(axis=-1) | ~v.any(axis=-1)] = np.nan  # SciPy's 0/0 here; its cdist says inf
     return np.expand_dims(out, axes) if keepdims else out[()]
 
 

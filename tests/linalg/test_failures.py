@@ -142,6 +142,21 @@ def test_ill_conditioned_matrices_warn_once(dtype, assume_a):
                 assert true_rcond / 1.1 < float(rcond) < 4 * true_rcond
 
 
+@pytest.mark.parametrize("assume_a", ["sym", "her", "diagonal", "tridiagonal", "banded"])
+def test_ill_conditioned_matrices_that_go_to_scipy(assume_a, monkeypatch):
+    monkeypatch.setattr("fastlinalg._cpu.linalg._handover._PIECE_ELEMENTS", 100)
+    a = np.tile(np.diag([2.0, 1]), (2, 500, 1, 1))
+    a[0, 7, 1, 1], a[1, 450, 1, 1], a[1, 451] = 2e-30, 2e-20, 0
+    for call in linalg.inv, lambda a, **kw: linalg.solve(a, [[[np.eye(2)]]] * 2, **kw)[1]:
+        with pytest.warns(LinAlgWarning) as caught:
+            x = call(a, assume_a=assume_a, errors="nan")
+        (warning,) = caught
+        assert warning.filename == __file__
+        assert ": a[0, 7] (rcond = 1e-30), a[1, 450] (rcond = 1e-20). " in str(warning.message)
+        assert_allclose(x[1, 450], np.diag([0.5, 5e19]))
+        assert np.argwhere(np.isnan(x).any((2, 3))).tolist() == [[1, 451]]
+
+
 @pytest.mark.usefixtures("regime")
 def test_the_warning_starts_at_epsilon(dtype):
     eps = np.finfo(dtype).eps

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastlinalg import _cpu
-from fastlinalg._cpu import _runtime
+from fastlinalg._cpu import _passes, _runtime
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._gradients import gradients as gradients
 from fastlinalg._cpu.distance._recipes import recipe_for
@@ -67,7 +67,8 @@ def nearest(metric: "Metric", x: Array, y: Array | None, distances: Array, indic
 
 def to_square(condensed: Array, square: Array) -> None:
     """Write the symmetric matrix that a condensed array stands for."""
-    _native.convert_form(np.ascontiguousarray(condensed), square, True)
+    dense = condensed if condensed.flags.c_contiguous else _passes.copy(condensed)
+    _native.convert_form(dense, square, True)
 
 
 def to_condensed(square: Array, condensed: Array) -> None:
@@ -82,4 +83,4 @@ def is_symmetric(square: Array) -> bool:
         return _native.is_symmetric(square, dtype.kind == "f")
     if dtype.kind == "b" and _native.is_symmetric(square, False):
         return True
-    return bool((square == square.T).all())
+    return all((rows == columns).all() for rows, columns in _passes.slabs(square, square.T))

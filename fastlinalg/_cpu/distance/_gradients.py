@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fastlinalg import _cpu, _progress
+from fastlinalg._cpu import _passes
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._recipes import recipe_for
@@ -50,7 +51,7 @@ def gradients(
     results = tuple(_cpu.empty(a.shape, recipe.dtype) for a in given)
     if recipe.term == "DIFFERENT" or grad.size == 0 or recipe.width == 0:
         for result in results:
-            result.fill(0)
+            _passes.assign(result, 0)
         return results
 
     x, y = both_ready(recipe, x, y)

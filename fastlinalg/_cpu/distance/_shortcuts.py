@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinalg import _cpu, _progress
+from fastlinalg._cpu import _passes
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._recipes import plain_recipe
@@ -127,7 +128,7 @@ def _by_whitening(form: Array, x: Array, y: Array | None, searching: bool) -> Sh
     def whiten(rows: Array) -> Array:
         out = _cpu.empty(rows.shape, dtype)
         count = math.prod(rows.shape[:-1])
-        source, target = rows.reshape(count, columns), out.reshape(count, columns)
+        source, target = _passes.merged(rows, 0, rows.ndim - 1), out.reshape(count, columns)
         starts = range(0, count, step)
         for start in _progress.steps(starts, len(starts)):
             part = slice(start, start + step)

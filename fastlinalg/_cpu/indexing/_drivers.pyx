@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastlinalg._cpu import empty
+from fastlinalg._cpu._passes import converted
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -59,11 +60,16 @@ cdef extern from "drivers/indexing/transfer.h" nogil:
         const fl_census *census
         fl_view mask, masked
 
+    ctypedef struct fl_field:
+        pass
+
     ctypedef struct fl_transfer:
         fl_action action
         ptrdiff_t item_size
         c_bool swapped, check_first
         double scale
+        const fl_field *fields
+        ptrdiff_t field_count
         char *array
         char *dense
         fl_selection selection
@@ -92,18 +98,6 @@ def is_number(cnp.dtype dtype):
     return cnp.PyTypeNum_ISNUMBER(number) or number in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA)
 
 
-cpdef distinct(array):
-    """Return `array` without its repetitions by broadcasting."""
-    return array[(..., *[slice(None if stride else 1) for stride in array.strides])]
-
-
-cpdef copy(array, dtype):
-    """Return a copy of `array` in `dtype`, with its repetitions still broadcast."""
-    if 0 not in array.strides:
-        return array.astype(dtype)
-    return np.broadcast_to(distinct(array).astype(dtype), array.shape)
-
-
 cdef (char *, char *) bounds(cnp.ndarray array) noexcept:
     cdef char *low = array.data
     cdef char *high = low + cnp.PyArray_ITEMSIZE(array)
@@ -121,7 +115,7 @@ cdef bint may_overlap(cnp.ndarray first, cnp.ndarray second) noexcept:
 
 cdef cnp.ndarray apart(cnp.ndarray array, cnp.ndarray written):
     """Return `array`, or a copy of it if a write to `written` could change it."""
-    return copy(array, array.dtype) if may_overlap(array, written) else array
+    return converted(array, array.dtype) if may_overlap(array, written) else array
 
 
 cdef list selectors_apart(plan, cnp.ndarray written):
@@ -129,7 +123,7 @@ cdef list selectors_apart(plan, cnp.ndarray written):
     cdef cnp.ndarray each
     cdef tuple selectors = plan.indices if plan.mask is None else (plan.mask,)
     return [
-        copy(each, each.dtype.newbyteorder("=")) if cnp.PyArray_ISBYTESWAPPED(each)
+        converted(each, each.dtype.newbyteorder("=")) if cnp.PyArray_ISBYTESWAPPED(each)
         else apart(each, written)
         for each in selectors
     ]
@@ -250,10 +244,7 @@ cdef describe_mask(fl_selection *selection, plan, cnp.ndarray mask, cnp.ndarray 
         fl_view_append(&selection.masked, view.shape[axis], view.strides[axis])
 
 
-cdef run(
-    fl_transfer *transfer, plan, list selectors, cnp.ndarray view, cnp.ndarray dense,
-    ptrdiff_t start,
-):
+cdef run(fl_transfer *transfer, plan, list selectors, cnp.ndarray view, cnp.ndarray dense):
     """Complete the description of a transfer, run it, and return whether the plan was valid."""
     cdef fl_context context = new_context()
     cdef tuple axes = plan.axes, index_shape = plan.index_shape
@@ -261,8 +252,8 @@ cdef run(
     cdef fl_outcome outcome = fl_outcome(False, False, False)
     if transfer.check_first:
         context.interrupted = NULL
-    transfer.array = view.data + start
-    transfer.dense = dense.data + start
+    transfer.array = view.data
+    transfer.dense = dense.data
     describe_slices(transfer, plan, view, dense)
     selection.census = NULL
     selection.index_count = len(selectors)
@@ -316,6 +307,7 @@ cdef void prepare(fl_transfer *transfer, fl_action action, ptrdiff_t item_size) 
     transfer.check_first = True
     transfer.swapped = False
     transfer.scale = 1
+    transfer.fields = NULL
 
 
 def gather(plan, cnp.ndarray view, cnp.ndarray result, mode, bint check_first):
@@ -325,20 +317,18 @@ def gather(plan, cnp.ndarray view, cnp.ndarray result, mode, bint check_first):
     if mode != "raise":
         transfer.selection.mode = FL_WRAP if mode == "wrap" else FL_CLIP
     transfer.check_first = check_first
-    return run(&transfer, plan, selectors_apart(plan, result), view, result, 0)
+    return run(&transfer, plan, selectors_apart(plan, result), view, result)
 
 
-def store(plan, cnp.ndarray values, list ranges):
-    """Store the given ranges, each a start and a size, of the bytes of every value."""
+def store(plan, cnp.ndarray values, cnp.ndarray fields=None):
+    """Store the values, or those of their bytes that `fields` lists as starts and sizes in intp."""
     cdef fl_transfer transfer
     cdef cnp.ndarray view = plan.view
-    cdef list selectors = selectors_apart(plan, view)
-    values = apart(values, view)
-    for start, size in ranges:
-        prepare(&transfer, FL_STORE, size)
-        if not run(&transfer, plan, selectors, view, values, start):
-            return False
-    return True
+    prepare(&transfer, FL_STORE, cnp.PyArray_ITEMSIZE(values))
+    if fields is not None:
+        transfer.fields = <const fl_field *>fields.data
+        transfer.field_count = len(fields)
+    return run(&transfer, plan, selectors_apart(plan, view), view, apart(values, view))
 
 
 cdef fl_action sum_of(cnp.ndarray values, double scale) noexcept:
@@ -358,4 +348,4 @@ def add(plan, cnp.ndarray values, double scale):
     view = plan.view
     transfer.swapped = cnp.PyArray_ISBYTESWAPPED(view)
     transfer.scale = scale
-    return run(&transfer, plan, selectors_apart(plan, view), view, apart(values, view), 0)
+    return run(&transfer, plan, selectors_apart(plan, view), view, apart(values, view))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlinalg._cpu import empty
+from fastlinalg._cpu import _limits, _passes, empty
 from fastlinalg._cpu.indexing import _drivers
 from fastlinalg._validate import Array
 
@@ -36,14 +36,24 @@ def _testable(a: Array) -> tuple[Array, int]:
     return flags.reshape(a.shape), _ALL_BITS
 
 
+def _refuse_if_too_many(a: Array, bits: int, dtype: type) -> None:
+    """See whether the result could fit before counting a broadcast array, which can take hours."""
+    if a.size > _limits.ALWAYS_FITS and 0 in a.strides:
+        distinct = _passes.distinct(a)
+        total = _drivers.Census(distinct, bits).total * (a.size // distinct.size)
+        _limits.check_size((total,), dtype)
+
+
 def take_census(mask: Array) -> _drivers.Census:
     """Count a mask, so that threads can later read parts of it."""
+    _refuse_if_too_many(mask, _ALL_BITS, np.uint8)
     return _drivers.Census(mask, _ALL_BITS)
 
 
 def nonzero(a: Array, *, flat: bool = False, stacked: bool = False) -> list[Array] | Array | None:
     """Return a row of indices for each axis, or one if `flat`; in one array if `stacked`."""
     a, bits = _testable(a)
+    _refuse_if_too_many(a, bits, np.intp)
     census = _drivers.Census(a, bits)
     shape = (a.size,) if flat else a.shape
     rows: list[Array] | Array
@@ -60,7 +70,7 @@ def count_nonzero(a: Array, axes: tuple[int, ...]) -> Array:
     shape = [1 if axis in axes else length for axis, length in enumerate(a.shape)]
     transposed = a.ndim > 1 and abs(a.strides[0]) < abs(a.strides[-1])
     counts = empty(tuple(shape[::-1]), np.intp).T if transposed else empty(tuple(shape), np.intp)
-    counts.fill(0)
+    _passes.assign(counts, 0)
     if a.size:
         _drivers.count_nonzero(a, bits, counts)
     return counts

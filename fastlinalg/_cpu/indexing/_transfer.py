@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlinalg._cpu import empty
+from fastlinalg._cpu import _passes, empty
 from fastlinalg._cpu.indexing import _by_numpy, _drivers
 
 if TYPE_CHECKING:
@@ -23,14 +23,15 @@ def cast(values: Any, dtype: np.dtype[Any]) -> Array:
     """Convert `values` as an assignment would."""
     if type(values) is not np.ndarray:
         return np.asarray(values, dtype)
-    return values if values.dtype == dtype else _drivers.copy(values, dtype)
+    return values if values.dtype == dtype else _passes.converted(values, dtype)
 
 
 def first_outside(indices: Array, length: int) -> int | None:
-    """Return the first of `indices` that is out of range for an axis, if there is one."""
-    distinct = _drivers.distinct(indices)
-    outside = distinct[(distinct < -length) | (distinct >= length)]
-    return int(outside[0]) if outside.size else None
+    """Return one of `indices` that is out of range for an axis, if there is one."""
+    for (part,) in _passes.slabs(_passes.distinct(indices)):
+        if (outside := part[(part < -length) | (part >= length)]).size:
+            return int(outside[0])
+    return None
 
 
 def gather(
@@ -42,7 +43,7 @@ def gather(
         result = _by_numpy.gather(plan, mode) if mode != "raise" or _in_range(plan) else None
     else:
         if not keep_order and _repays_a_copy(plan):
-            view = np.ascontiguousarray(view)
+            view = _passes.copy(view)
         if out is not None and _can_gather_into(out, plan):
             result = out
         elif keep_order and not view.flags.c_contiguous:
@@ -53,7 +54,7 @@ def gather(
             return None
     if out is not None and result is not None and result is not out:
         # A cast that fails must not leave `out` half written.
-        out[...] = result.astype(out.dtype, copy=False)
+        out[...] = result if result.dtype == out.dtype else _passes.copy(result, out.dtype)
     return result
 
 
@@ -62,9 +63,9 @@ def store(plan: Plan, values: Array) -> bool:
     dtype = values.dtype
     if dtype.hasobject:
         return _in_range(plan) and _by_numpy.store(plan, values)
-    if dtype.names is None:
-        return _drivers.store(plan, values, [(0, dtype.itemsize)])
-    return _drivers.store(plan, values, _merged(_field_ranges(dtype, 0)) or [(0, 0)])
+    if dtype.names is None or (fields := _merged(_field_ranges(dtype, 0))) == [(0, dtype.itemsize)]:
+        return _drivers.store(plan, values)
+    return _drivers.store(plan, values, np.array(fields, np.intp))
 
 
 def add(plan: Plan, values: Array, alpha: float) -> bool:

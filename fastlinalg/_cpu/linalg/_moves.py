@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlinalg._cpu import empty
+from fastlinalg._cpu import _passes, empty
 from fastlinalg._cpu.linalg import _drivers
 from fastlinalg._validate import Array, Shape
 
@@ -12,7 +12,8 @@ _ONES = {char: np.ones((), char) for char in "fdFD"}
 
 
 def _readable(piv: Array) -> Array:
-    return piv if piv.dtype in _PIVOT_TYPES and piv.flags.aligned else piv.astype(np.int64)
+    is_readable = piv.dtype in _PIVOT_TYPES and piv.flags.aligned
+    return piv if is_readable else _passes.converted(piv, np.int64)
 
 
 def _lies_by_columns(a: Array) -> bool:
@@ -39,6 +40,10 @@ def copy_matrices(a: Array, to: Array) -> None:
 
 def pivot_range(piv: Array) -> tuple[int, int]:
     """Return the least and the greatest pivot, of at least one."""
+    if piv.size > _passes.SLAB:  # broadcast pivots could take hours, and one vector seconds
+        parts = _passes.slabs(_passes.distinct(piv))
+        least, greatest = zip(*[pivot_range(part) for (part,) in parts], strict=True)
+        return min(least), max(greatest)
     if piv.dtype in _PIVOT_TYPES and piv.flags.aligned:
         return _drivers.pivot_range(piv)
     return int(piv.min()), int(piv.max())
@@ -85,7 +90,8 @@ def triangle(a: Array, k: int, lower: bool) -> Array:
     if a.dtype.hasobject:
         return np.tril(a, k) if lower else np.triu(a, k)
     if a.dtype.names or not a.dtype.isnative:  # NumPy's result is native, and has no gaps
-        a = a.astype(np.result_type(a.dtype), copy=False)
+        plain = np.result_type(a.dtype)
+        a = a if a.dtype == plain else _passes.converted(a, plain)
     if a.ndim == 1:
         a = np.broadcast_to(a, a.shape * 2)
     elif _lies_by_columns(a):
@@ -95,6 +101,13 @@ def triangle(a: Array, k: int, lower: bool) -> Array:
     return result
 
 
+def _permutations(piv: Array, shape: Shape, base: int, one: Array | None) -> Array:
+    """Return the int32 indices that undo the swaps, or matrices with `one` at those places."""
+    p = empty(shape, np.int32) if one is None else empty((*shape, shape[-1]), one.dtype)
+    _drivers.write_permutation(p, one, _readable(piv), base, True)
+    return p
+
+
 def lu_unpack(
     lu: Array, piv: Array, batch: Shape, base: int, indices: bool | None, overwrite: bool
 ) -> tuple[Array, ...]:
@@ -102,6 +115,9 @@ def lu_unpack(
     m, n = lu.shape[-2:]
     k = min(m, n)
     one = _ONES[lu.dtype.char]
+    if indices is not None:  # first, since P can dwarf the rest
+        real_one = None if indices else _ONES[lu.dtype.char.lower()]
+        p = _permutations(piv, (*batch, m if k else 0), base, real_one)  # empty, as in SciPy
     # The triangles are written in the order in which the factors lie.
     flip = _lies_by_columns(lu)
     source = lu.mT if flip else lu
@@ -115,13 +131,9 @@ def lu_unpack(
         low, up = low.mT, up.mT
 
     if indices is None:
-        return laswp(low, piv, batch, -2, True, base, True), up
-    order = m if k else 0  # as in SciPy
-    if indices:
-        p = empty((*batch, order), np.int32)
-        _drivers.write_permutation(p, None, _readable(piv), base, True)
-    else:
-        real_one = _ONES[lu.dtype.char.lower()]
-        p = empty((*batch, order, order), real_one.dtype)
-        _drivers.write_permutation(p, real_one, _readable(piv), base, True)
+        # A swap in place is not interrupted, but this array is our own.
+        every_piv = np.broadcast_to(piv, batch + piv.shape[-1:])
+        for part, own in _passes.slabs(low, every_piv, core=2):
+            _drivers.swap_rows(None, part, _readable(own), base, True)
+        return low, up
     return p, low, up

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlinalg._cpu import empty
+from fastlinalg._cpu import _limits, _passes, empty
 from fastlinalg._cpu.linalg import _handover, _regimes, _structure
 from fastlinalg._cpu.linalg._drivers import (
     BAND_1,
@@ -42,20 +42,14 @@ _TRANS = (0, TRANSPOSE, TRANSPOSE | CONJUGATE)
 
 def convert(a: Array, dtype: np.dtype[Any]) -> Array:
     """Return `a` in a form that the kernels can read, as this dtype. Copy only if necessary."""
-    if a.dtype == dtype and a.flags.aligned:
-        return a
-    if 0 not in a.strides or not a.size:
-        return a.astype(dtype)
-    distinct = a[tuple(slice(None if stride else 1) for stride in a.strides)]
-    return np.broadcast_to(distinct.astype(dtype), a.shape)
+    return a if a.dtype == dtype and a.flags.aligned else _passes.converted(a, dtype)
 
 
 def fill_nan(x: Array, failed: Array, core: int) -> None:
     """Set results of `core` axes to NaN where the host mask `failed`, broadcast, is true."""
     if x.size:
-        x[np.broadcast_to(failed, x.shape[:-core])] = np.nan * (
-            1 + 1j if x.dtype.kind == "c" else 1
-        )
+        for part, chosen in _passes.slabs(x, np.broadcast_to(failed, x.shape[:-core]), core=core):
+            part[chosen] = np.nan * (1 + 1j if x.dtype.kind == "c" else 1)
 
 
 def _empty_by_columns(shape: Shape, dtype: np.dtype[Any]) -> Array:
@@ -102,7 +96,7 @@ def cholesky(a: Array, lower: bool, check: int, overwrite: bool) -> tuple[Array,
 def _determinants(a: Array, check: int, logs: Array | None) -> tuple[Array, Findings]:
     result = empty(a.shape[:-2], _COMPLEX128 if a.dtype.kind == "c" else _FLOAT64)
     if not a.size:
-        result.fill(1)
+        _passes.assign(result, 1)
         return result, None
     dtype = a.dtype if logs is None else result.dtype
     regime = _regimes.choose(LU, a.shape, dtype)
@@ -125,10 +119,10 @@ def slogdet(a: Array) -> tuple[Any, Any]:
     As in NumPy, single precision is factored in double.
     """
     logs = empty(a.shape[:-2], _FLOAT64)
-    logs.fill(0)
+    _passes.assign(logs, 0)
     signs = _determinants(a, 0, logs)[0]
     if a.dtype.char in "fF":
-        signs, logs = signs.astype(a.dtype), logs.astype(np.float32)
+        signs, logs = _passes.copy(signs, a.dtype), _passes.copy(logs, np.float32)
     return signs[()], logs[()]
 
 
@@ -178,7 +172,7 @@ def _check_unused(a: Array, check: int) -> Findings:
     """Check matrices that have no right-hand sides, as SciPy does."""
     if check < 2 or not a.size:
         return None
-    return np.where(np.isfinite(a).all((-2, -1)), 0, -1), None, False
+    return _handover.not_finite(a), None, False
 
 
 def _solve(
@@ -273,6 +267,8 @@ def solve(
     if not a.size or not (b is None or b.size):
         return empty(batch + (a if b is None else b).shape[-2:], a.dtype), _check_unused(a, check)
     if structure is None:
+        if a.size > _limits.ALWAYS_FITS:  # before a search that could take hours
+            _limits.check_size(batch + (a if b is None else b).shape[-2:], a.dtype)
         structure = _structure.detect(a)
         if structure in _BANDS:
             a = a.mT if transposed else a

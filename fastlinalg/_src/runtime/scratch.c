@@ -21,10 +21,14 @@ static void ask_for_huge_pages(unsigned char *start, size_t bytes)
 #endif
 }
 
+#define NOTHING ((void *)(uintptr_t)FL_CACHE_LINE)
+
 /* Plain malloc with the padding noted before the block: aligned_alloc is missing from MSVC, and
  * in glibc it bypasses the per-thread cache that makes small calls cheap. */
 void *fl_allocate(size_t bytes)
 {
+    if (bytes == 0)
+        return NOTHING;
     unsigned char *start = bytes < PTRDIFF_MAX ? malloc(bytes + FL_CACHE_LINE) : NULL;
     if (!start)
         return NULL;
@@ -37,6 +41,6 @@ void *fl_allocate(size_t bytes)
 void fl_free(void *block)
 {
     unsigned char *aligned = block;
-    if (aligned)
+    if (aligned && block != NOTHING)
         free(aligned - aligned[-1]);
 }

@@ -4,7 +4,7 @@
 
 #include "runtime/common.h"
 
-/* A block that starts on a cache line, or NULL. */
+/* A block that starts on a cache line, or NULL. One of no bytes never fails. */
 void *fl_allocate(size_t bytes);
 void fl_free(void *block);
 

@@ -19,6 +19,7 @@ typedef struct {
     ptrdiff_t block_length, items, bundles;
     /* If there was a survey: for each block, an offset in its one granule, or SCATTERED. */
     ptrdiff_t *homes;
+    char *scratch; /* if several loops share it; else each has its own */
     volatile fl_outcome *outcome;
 } transfer_job;
 
@@ -171,10 +172,19 @@ static bool run_item(const transfer_job *job, ptrdiff_t item, offset_block *bloc
     return done == limit;
 }
 
+static size_t scratch_bytes(const transfer_job *job)
+{
+    size_t bytes = 0;
+    fl_reserve(&bytes, 2 * (job->block_length + FL_SCAN_SLACK) * (ptrdiff_t)sizeof(ptrdiff_t));
+    fl_reserve(&bytes, (ptrdiff_t)FL_WORK_BYTES(job->block_length));
+    return bytes;
+}
+
 static void run_bundles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const transfer_job *job = data;
-    ptrdiff_t *scratch = worker->scratch;
+    ptrdiff_t *scratch =
+        job->scratch ? job->scratch + (size_t)worker->index * scratch_bytes(job) : worker->scratch;
     const ptrdiff_t room = job->block_length + FL_SCAN_SLACK;
     offset_block block = {.begin = -1,
                           .offsets = scratch,
@@ -194,12 +204,6 @@ static void run_bundles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
         job->outcome->overflowed = true;
     if (fetestexcept(FE_INVALID))
         job->outcome->made_nan = true;
-}
-
-static size_t scratch_bytes(const transfer_job *job)
-{
-    return (size_t)(2 * (job->block_length + FL_SCAN_SLACK)) * sizeof(ptrdiff_t) +
-           (size_t)FL_WORK_BYTES(job->block_length);
 }
 
 static fl_status survey(fl_context *context, transfer_job *job)
@@ -224,8 +228,32 @@ static fl_status run_job(fl_context *context, transfer_job *job)
     job->bundles =
         schedule->cycles < threads * SHORT_SHARE_CYCLES ? fl_min(threads, job->items) : job->items;
     const fl_loop loop = {run_bundles, job, job->bundles, schedule->cycles / (double)job->bundles,
-                          scratch_bytes(job)};
+                          job->scratch ? 0 : scratch_bytes(job)};
     return fl_parallel_for(context, &loop);
+}
+
+/* A loop for each field, on scratch that is allocated before the first is written. */
+static fl_status store_fields(fl_context *context, transfer_job job)
+{
+    const fl_transfer *whole = job.transfer;
+    fl_transfer part = *whole;
+    job.transfer = &part;
+    job.scratch = fl_allocate((size_t)context->threads * scratch_bytes(&job));
+    bool invalid = false;
+    fl_status status =
+        job.scratch ? fl_check_indices(context, &whole->selection, &invalid) : FL_NO_MEMORY;
+    job.outcome->invalid = invalid;
+    for (ptrdiff_t i = 0; i < whole->field_count && status == FL_OK && !job.outcome->invalid; i++) {
+        part.array = whole->array + whole->fields[i].start;
+        part.dense = whole->dense + whole->fields[i].start;
+        part.item_size = whole->fields[i].size;
+        if (part.item_size > 0) {
+            fl_make_schedule(context, &part, &job.schedule);
+            status = run_job(context, &job);
+        }
+    }
+    fl_free(job.scratch);
+    return status;
 }
 
 fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, fl_outcome *outcome)
@@ -241,6 +269,8 @@ fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, fl_o
                         .transfer = transfer,
                         .block_length = fl_block_length(selection),
                         .outcome = outcome};
+    if (transfer->fields)
+        return store_fields(context, job);
     fl_make_schedule(context, transfer, &job.schedule);
     fl_status status = FL_OK;
     if (job.schedule.survey)

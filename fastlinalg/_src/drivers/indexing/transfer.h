@@ -4,6 +4,10 @@
 
 #include "drivers/indexing/selection.h"
 
+typedef struct {
+    ptrdiff_t start, size;
+} fl_field;
+
 /* What is read shares no memory with what is written. */
 typedef struct {
     fl_action action;
@@ -11,6 +15,10 @@ typedef struct {
     bool swapped;        /* whether sums go to an array in the other byte order */
     double scale;        /* for FL_ADD_SCALED_REAL */
     bool check_first;    /* whether a bad index must be found before anything is written */
+
+    /* For FL_STORE, NULL or the bytes of an item that are stored. */
+    const fl_field *fields;
+    ptrdiff_t field_count;
 
     char *array, *dense;
     fl_selection selection;

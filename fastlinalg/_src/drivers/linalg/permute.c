@@ -6,7 +6,8 @@ enum {
     SLAB_BYTES = 4 << 10,
     NARROW_SLAB_BYTES = 512,
     STRIDED_SLAB_COLUMNS = 32,
-    IDENTITY_PIECE_BYTES = 64 << 10
+    IDENTITY_PIECE_BYTES = 64 << 10,
+    ROWS_PER_POLL = 1 << 14
 };
 
 typedef struct {
@@ -38,21 +39,30 @@ FL_INLINE ptrdiff_t read_swap(sequence s, ptrdiff_t step, ptrdiff_t *k)
     return (s.wide ? (ptrdiff_t)*(const int64_t *)at : *(const int32_t *)at) - s.base;
 }
 
-/* Sets order[i] to the row that ends up in row i, unless it holds that for these pivots. */
-FL_INLINE void find_order(const job *j, ptrdiff_t matrix, const char **held,
-                          ptrdiff_t *restrict order)
+/* Counts `i` from 0 up to `count`, but stops if the call is cancelled. */
+#define FOR_ROWS(i, count, worker)                                                                 \
+    for (ptrdiff_t i = 0, stop; i < (count) && !(i && fl_cancelled(worker));)                      \
+        for (stop = fl_min(i + ROWS_PER_POLL, count); i < stop; i++)
+
+/* Sets order[i] to the row that ends up in row i, unless it holds that for these pivots. Returns
+ * false if it was cancelled. */
+FL_INLINE bool find_order(const job *j, ptrdiff_t matrix, const char **held,
+                          ptrdiff_t *restrict order, fl_worker *worker)
 {
     const sequence s = sequence_of(j->swaps, matrix);
     if (s.pivots == *held)
-        return;
+        return true;
     *held = s.pivots;
-    for (ptrdiff_t i = 0, rows = j->to->rows; i < rows; i++)
+    const ptrdiff_t rows = j->to->rows;
+    ptrdiff_t k;
+    FOR_ROWS (i, rows, worker)
         order[i] = i;
-    for (ptrdiff_t step = 0, k; step < s.count; step++) {
+    FOR_ROWS (step, s.count, worker) {
         const ptrdiff_t other = read_swap(s, step, &k), row = order[other];
         order[other] = order[k];
         order[k] = row;
     }
+    return rows <= ROWS_PER_POLL || !fl_cancelled(worker);
 }
 
 /* Steps through the pieces of successive matrices without dividing. */
@@ -80,15 +90,16 @@ FL_INLINE void swap_bytes(char *first, char *second, ptrdiff_t size)
 
 /* Moves `count` columns of items of `size`; a slab of adjacent columns is one such column. */
 FL_INLINE void move_columns(const job *j, ptrdiff_t matrix, ptrdiff_t first, ptrdiff_t count,
-                            const ptrdiff_t *order, ptrdiff_t size)
+                            fl_worker *worker, ptrdiff_t size)
 {
+    const ptrdiff_t *order = worker->scratch;
     const ptrdiff_t rows = j->to->rows, to_stride = j->to->row_stride;
     for (ptrdiff_t col = first; col < first + count; col++) {
         char *to = fl_matrix(j->to, matrix) + col * j->to->col_stride;
         if (j->from) {
             const char *from = fl_matrix(j->from, matrix) + col * j->from->col_stride;
             const ptrdiff_t from_stride = j->from->row_stride;
-            for (ptrdiff_t i = 0; i < rows; i++)
+            FOR_ROWS (i, rows, worker)
                 memcpy(to + i * to_stride, from + order[i] * from_stride, (size_t)size);
             continue;
         }
@@ -116,9 +127,9 @@ static void swap_slabs(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_w
     for (ptrdiff_t item = begin; item < end; item++, advance(j, &c)) {
         const ptrdiff_t first = c.piece * j->piece_length;
         const ptrdiff_t cols = fl_min(j->piece_length, j->to->cols - first);
-        if (j->from)
-            find_order(j, c.matrix, &held, worker->scratch);
-#define MOVE(size) move_columns(j, c.matrix, first, adjacent ? 1 : cols, worker->scratch, size)
+        if (j->from && !find_order(j, c.matrix, &held, worker->scratch, worker))
+            return;
+#define MOVE(size) move_columns(j, c.matrix, first, adjacent ? 1 : cols, worker, size)
         FL_WITH_CONSTANT_SIZE(j->to->item_size * (adjacent ? cols : 1), MOVE)
 #undef MOVE
     }
@@ -152,20 +163,22 @@ static void write_indices(const void *untyped, ptrdiff_t begin, ptrdiff_t end, f
     ptrdiff_t *order = worker->scratch;
     const char *held = NULL;
     for (ptrdiff_t matrix = begin; matrix < end; matrix++) {
-        find_order(j, matrix, &held, order);
+        if (!find_order(j, matrix, &held, order, worker))
+            return;
         void *to = fl_matrix(j->to, matrix);
         if (j->to->item_size == 4)
-            for (ptrdiff_t i = 0; i < n; i++)
+            FOR_ROWS (i, n, worker)
                 ((int32_t *)to)[i] = (int32_t)order[i];
         else
-            for (ptrdiff_t i = 0; i < n; i++)
+            FOR_ROWS (i, n, worker)
                 ((int64_t *)to)[i] = order[i];
     }
 }
 
 FL_INLINE void write_identities_of_size(const job *j, ptrdiff_t begin, ptrdiff_t end,
-                                        ptrdiff_t *order, ptrdiff_t size)
+                                        fl_worker *worker, ptrdiff_t size)
 {
+    ptrdiff_t *order = worker->scratch;
     const ptrdiff_t n = j->to->rows, row_bytes = n * size;
     char one[8];
     memcpy(one, j->one, (size_t)size);
@@ -184,7 +197,8 @@ FL_INLINE void write_identities_of_size(const job *j, ptrdiff_t begin, ptrdiff_t
             memset(zeroed, 0, (size_t)bytes);
             zeroed += bytes;
         }
-        find_order(j, c.matrix, &held, order);
+        if (!find_order(j, c.matrix, &held, order, worker))
+            return;
         for (ptrdiff_t i = top; i < bottom; i++, row += row_bytes)
             memcpy(row + order[i] * size, one, (size_t)size);
     }
@@ -194,9 +208,9 @@ static void write_identities(const void *untyped, ptrdiff_t begin, ptrdiff_t end
 {
     const job *j = untyped;
     if (j->to->item_size == 4)
-        write_identities_of_size(j, begin, end, worker->scratch, 4);
+        write_identities_of_size(j, begin, end, worker, 4);
     else
-        write_identities_of_size(j, begin, end, worker->scratch, 8);
+        write_identities_of_size(j, begin, end, worker, 8);
 }
 
 fl_status fl_write_permutation(fl_context *context, const fl_swaps *swaps, const fl_stack *to,
