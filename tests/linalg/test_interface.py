@@ -1,7 +1,6 @@
 """Layouts, broadcasting, types, overwriting, threads and the choice of methods."""
 
 import inspect
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -227,13 +226,6 @@ def test_results_do_not_depend_on_threads(batch, n, columns):
         for count in 2, 64:
             with threads(count):
                 assert_array_equal(call(linalg, a, b, False), expected, err_msg=name)
-
-
-def test_calls_from_several_threads():
-    a = general((2000, 6, 6))
-    with ThreadPoolExecutor(4) as pool:
-        for result in pool.map(linalg.inv, [a] * 12):
-            assert_array_equal(result, linalg.inv(a))
 
 
 def test_a_result_too_large_for_memory():

@@ -1,5 +1,6 @@
-"""What only a fresh interpreter can show: signals, peak memory, and other projects' tests."""
+"""What only a fresh interpreter can show: peak memory, and other projects' tests."""
 
+import importlib.util
 import re
 import sys
 
@@ -8,35 +9,7 @@ import pytest
 from support import run_python
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or sets rlimits")
-needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or setitimer")
-
-
-def interrupt_delay(setup, call):
-    """Return the CPU seconds that the calling thread spends in `call` after a Ctrl-C.
-
-    Unlike the time on the clock, that does not grow when the machine is busy.
-    """
-    code = f"""
-        import signal, threading, time
-        import numpy as np
-        {setup}
-        clock, sent = time.pthread_getcpuclockid(threading.get_ident()), []
-
-        def interrupt():
-            while time.clock_gettime(clock) < start + 0.15:
-                time.sleep(0.005)
-            sent.append(time.clock_gettime(clock))
-            signal.raise_signal(signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        start = time.clock_gettime(clock)
-        threading.Thread(target=interrupt, daemon=True).start()
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print(time.clock_gettime(clock) - sent[0])
-    """
-    return float(run_python(code, OMP_NUM_THREADS="2"))
+needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 
 
 def peak_megabytes(setup, call):
@@ -57,11 +30,13 @@ def peak_megabytes(setup, call):
     return float(run_python(code, OMP_NUM_THREADS="2"))
 
 
-def failures_in_scipys_tests(module, tests):
-    """Run SciPy's installed `tests` with our functions in its `module`.
+def failures_in_scipys_tests(module, *tests):
+    """Run SciPy's installed `tests`, modules or classes, with our functions in its `module`.
 
     Return the names of those that fail, and the number that pass.
     """
+    if not importlib.util.find_spec(tests[0].partition("::")[0].rpartition(".")[0]):
+        pytest.skip("this SciPy was installed without its tests")
     code = f"""
         import sys, types, pytest
         import scipy.{module} as theirs
@@ -79,7 +54,7 @@ def failures_in_scipys_tests(module, tests):
                 sys.modules[theirs.__name__] = theirs
 
         options = ["-q", "-rf", "--tb=no", "-p", "no:cacheprovider", "-m", "not slow"]
-        pytest.main([*options, "--pyargs", {tests!r}], [Swap()])
+        pytest.main([*options, "--pyargs", *{tests!r}], [Swap()])
     """
     report = run_python(code, timeout=600)
     failed = set(re.findall(r"^FAILED \S*?::(\S+)", report, re.MULTILINE))

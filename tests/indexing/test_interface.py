@@ -1,22 +1,17 @@
-"""The namespace, threads, signals, and sizes past 32 bits."""
+"""The namespace, arrays that change during a call, and offsets past 32 bits."""
 
 import inspect
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
 from indexing.samples import assert_same
 from support import run_python
-from support.process import interrupt_delay, needs_posix
 
 from fastlinalg import indexing
 from fastlinalg.indexing import (
-    count_nonzero,
-    flatnonzero,
     index,
-    index_add,
     index_put,
     nonzero,
     take,
@@ -44,21 +39,6 @@ def test_calls_load_no_heavy_module():
         print([name for name in ("scipy", "numpy.ma", "torch") if name in sys.modules])
     """
     assert run_python(code) == "[]"
-
-
-def test_calls_from_several_threads():
-    def work(seed):
-        rng = np.random.default_rng(seed)
-        a, rows = rng.standard_normal((2000, 50)), rng.integers(0, 2000, 5000)
-        assert_same(take(a, rows, 0), a[rows])
-        assert_same(index(a, a > 0), a[a > 0])
-        want = a.copy()
-        np.add.at(want, rows, a[rows])
-        index_add(a, rows, a[rows])
-        assert_same(a, want)
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(work, range(16)))
 
 
 @contextmanager
@@ -111,21 +91,6 @@ def test_indices_that_change_during_a_call():
     assert not memory[10:].any()
 
 
-@needs_posix
-@pytest.mark.parametrize(
-    "call",
-    [
-        "nonzero(np.broadcast_to(0, 2**50))",
-        "count_nonzero(np.broadcast_to(np.zeros(999), (2**40, 999)), axis=0)",
-        "index(np.broadcast_to(0, 2**50), np.broadcast_to(False, 2**50))",
-        "take(np.zeros((2, 0)), np.lib.stride_tricks.sliding_window_view(zeros, 2**21), 0)",
-    ],
-)
-def test_ctrl_c_stops_a_call_that_would_take_hours(call):
-    setup = "from fastlinalg.indexing import *; nonzero([1]); zeros = np.zeros(2**22, np.int8)"
-    assert interrupt_delay(setup, call) < 0.2
-
-
 def test_offsets_past_32_bits(simd):
     a = np.zeros((5, 2**30), np.uint8)  # only the pages that are touched take memory
     rows, columns = np.arange(20) % 5, 2**30 - 1 - np.arange(20)
@@ -137,13 +102,3 @@ def test_offsets_past_32_bits(simd):
     assert_same(take(a, columns, 1), a[:, columns])
     corner, mask = a[::-1, -20:], np.arange(100).reshape(5, 20) % 3 > 0
     assert_same(index(corner, mask), corner[mask])
-
-
-@pytest.mark.slow
-def test_positions_past_32_bits():
-    a = np.zeros(2**32 + 99, bool)
-    places = [5, 2**31, 2**32 + 7]
-    a[places] = True
-    assert flatnonzero(a).tolist() == places
-    assert index(a, a).tolist() == [True] * 3
-    assert count_nonzero(np.broadcast_to(True, a.shape)) == a.size

@@ -1,0 +1,142 @@
+"""Ctrl-C, at any moment of any long call."""
+
+import signal
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from robustness.calls import CALLS, SHAPES, repeated, values
+from support import threads
+from support.process import needs_linux
+
+from fastlinalg import indexing, linalg
+from fastlinalg.spatial import distance
+
+pytestmark = needs_linux
+
+PROMISE = 0.2
+STOPPABLE = [name for name, call in CALLS.items() if call.results]  # an update finishes first
+
+
+def longest_wait(call, seconds):
+    """Return the longest time that a signal had to wait, and whether `call` was stopped.
+
+    A signal comes every 5 ms, and after `seconds` it is a Ctrl-C. Times are those of this thread's
+    CPU, which unlike the clock's do not grow when the machine is busy.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("only the main thread gets signals")
+    served, stopped = [time.thread_time()], False
+
+    def serve(*_):
+        nonlocal stopped
+        served.append(time.thread_time())
+        if served[-1] - served[0] > seconds and not stopped:
+            stopped = True
+            raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGPROF, serve)
+    try:
+        with suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_PROF, 0.005, 0.005)
+            call()
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            assert not stopped, "the KeyboardInterrupt was lost"
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, usual)
+    return np.diff([*served, time.thread_time()]).max(), stopped
+
+
+def assert_stops(call):
+    wait, stopped = longest_wait(call, 0.01)
+    assert stopped
+    assert wait < PROMISE
+
+
+def broadcast(kind, shape, dtype, n, rng):
+    """Return an operand that takes no memory, since its first axis repeats."""
+    return np.broadcast_to(
+        values(kind, shape[1:] if shape[0] > 99 else shape, dtype, n, rng), shape
+    )
+
+
+@pytest.mark.parametrize("shape", ["many tiny", "many medium"])
+@pytest.mark.parametrize("name", [name for name in STOPPABLE if "squareform" not in name])
+def test_a_huge_batch_stops(name, shape):
+    call = CALLS[name]
+    arrays = call.arrays(call.largest(shape, 2**29), make=broadcast)
+    assert_stops(lambda: call(*arrays))
+
+
+def many(a, *lengths):
+    return np.broadcast_to(a, (*lengths, *np.shape(a)))
+
+
+def sliding(length, dtype):
+    """Return a square matrix that takes little memory, and yet has no stride of 0."""
+    return np.lib.stride_tricks.sliding_window_view(np.zeros(2 * length - 1, dtype), length)
+
+
+ODD_CALLS = {
+    "one large pdist": lambda x: distance.pdist(x, "minkowski", p=2.7),
+    "long rows": lambda x: distance.pdist(many(x.reshape(40, -1), 99), "minkowski", p=2.7),
+    "six very long rows": lambda x: distance.pdist(many(x.reshape(6, -1), 9999)),
+    "mending": lambda x: distance.pdist(x * 1e300, "minkowski", p=0.7, w=np.full(1000, 1e200)),
+    "pairs that broadcast": lambda x: distance.paired_distances(x[:, None], x, "jensenshannon"),
+    "half precision": lambda x: distance.paired_distances(many(x[0].astype("e"), 10**7), x[1]),
+    "one large search": lambda x: distance.nearest(x.reshape(-1, 10)),
+    "one large gradient": lambda x: distance.cdist_grad(
+        x, x, many(1.0, len(x), len(x)), "minkowski", p=2.7
+    ),
+    "wide labels": lambda _: distance.hamming(sliding(2**15, int), sliding(2**15, int)),
+    "zeros and ones": lambda _: distance.yule(sliding(2**20, "f"), [1]),
+    "axes to merge": lambda _: distance.jensenshannon(sliding(2**14, "f"), [1], axis=None),
+    "to a square": lambda _: distance.squareform(many(1.0, 2**14 * (2**14 - 1) // 2)),
+    "from a square": lambda _: distance.squareform(sliding(2**14, "d")),
+    "complex systems": lambda _: linalg.solve(
+        many(np.tri(700).T + 1j * np.eye(700), 10**4), [1] * 700, assume_a="gen"
+    ),
+    "a conversion": lambda _: linalg.det(sliding(2**14, "i").reshape(-1, 128, 128)),
+    "no right-hand sides": lambda _: linalg.solve(many(np.eye(9), 2**28), np.ones((9, 0))),
+    "narrow pivots": lambda _: linalg.laswp(np.ones((2**20, 0)), sliding(2**20, "b")),
+    "one long permutation": lambda _: linalg.pivots_to_permutation(many(0, 2**28)),
+    "one long vector to swap": lambda _: linalg.laswp(many(1.0, 2**28), [1], axis=-1),
+    "one long row of a triangle": lambda _: linalg.triu(many(np.int8(1), 1, 2**31)),
+    "a census": lambda _: indexing.nonzero(sliding(2**22, "b")),
+    "counts": lambda _: indexing.count_nonzero(many(np.zeros(999), 2**40), axis=0),
+    "a mask": lambda _: indexing.index(many(0, 2**50), many(False, 2**50)),
+    "indices to check": lambda _: indexing.take(np.zeros((2, 0)), sliding(2**21, "b"), 0),
+    "an array to flatten": lambda _: indexing.take(sliding(2**14, "d"), [0]),
+    "one long slice": lambda _: indexing.take(many(1.0, 1, 2**28), [0], 0),
+}
+
+
+@pytest.fixture(scope="module")
+def points():
+    return np.random.default_rng(0).random((6000, 1000))
+
+
+@pytest.mark.parametrize("name", ODD_CALLS)
+def test_an_odd_call_stops(name, points):
+    with threads(2):
+        assert_stops(lambda: ODD_CALLS[name](points))
+
+
+def is_one_large_system(call, size):
+    return call.function.__module__.startswith("fastlinalg.linalg") and call.work and not size.batch
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", STOPPABLE)
+def test_every_pass_of_a_large_call(name, shape):
+    """The operands fill a gigabyte or two, and have to be converted."""
+    call = CALLS[name]
+    size = call.largest(shape, 2**28)
+    if size and not (is_one_large_system(call, size) and size.n > 6):
+        arrays = call.arrays(size, ">f4", make=repeated)
+        with threads(1):
+            assert longest_wait(lambda: call(*arrays), 0.7)[0] < PROMISE

@@ -1,0 +1,104 @@
+"""Sizes that cannot fit, allocations that fail, leaks, and memory that grows with the job."""
+
+import multiprocessing
+import platform
+import shutil
+import subprocess
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pytest
+from robustness.calls import CALLS, SHAPES
+from support.process import needs_linux, peak_megabytes
+
+pytestmark = needs_linux
+allocations = pytest.importorskip("robustness.allocations")
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """Return a function that runs another in the process that `allocations` is written for."""
+    if platform.libc_ver()[0] != "glibc" or not shutil.which("cc"):
+        pytest.skip("needs glibc and a C compiler")
+    source = Path(__file__).with_name("watched_malloc.c")
+    library = str(tmp_path_factory.mktemp("malloc") / "watched.so")
+    subprocess.run(["cc", "-O1", "-shared", "-fPIC", source, "-o", library], check=True)
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as pool:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("LD_PRELOAD", library)
+            pool.submit(allocations.start, library).result()
+        yield lambda *call: pool.submit(*call).result()
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_an_impossible_size_is_refused_at_once(elsewhere, name):
+    call = CALLS[name]
+    for shape in SHAPES:
+        size = call.largest(shape, 2**50)
+        if size and sum(map(size.count, call.results)) > 2**33:
+            for dtype in "di":
+                elsewhere(allocations.refuse, name, size, dtype)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_each_scratch_allocation_may_fail(elsewhere, name):
+    count = elsewhere(allocations.fail_each_allocation, name)
+    assert count or name.startswith(("squareform", "tri", "solve her"))  # which need no scratch
+
+
+def test_no_field_is_stored_without_the_others(elsewhere):
+    assert elsewhere(allocations.fail_while_storing_fields)
+
+
+@pytest.mark.parametrize("count", [1600, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", CALLS)
+def test_calls_and_errors_leak_nothing(elsewhere, name, count):
+    elsewhere(allocations.repeat, name, count)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CALLS)
+def test_memory_grows_no_faster_than_the_job(elsewhere, name):
+    for shape in SHAPES:
+        sizes = [CALLS[name].largest(shape, n, 300 * n) for n in (10**6, 10**7)]
+        if all(sizes):
+            (small, _), (large, job) = (
+                elsewhere(allocations.peak_and_job_bytes, name, size, 2) for size in sizes
+            )
+            # On many threads, scratch must not come to their number times the job.
+            crowded, _ = elsewhere(allocations.peak_and_job_bytes, name, sizes[1], 64)
+            assert crowded < large + 2 * job + 64 * 1.5e6, shape
+            assert large < min(15 * small, 3.5 * job) + 4e6, shape
+
+
+IMPORTS = "from fastlinalg.spatial.distance import *; from fastlinalg.linalg import *; "
+RANDOM = "x = np.random.default_rng(0).random"
+MANY = (
+    "x = (lambda count, n, t='d': "
+    "np.broadcast_to((np.eye(n) * n + np.tri(n) + 1).astype(t), (count, n, n)))"
+)
+
+
+@pytest.mark.parametrize(
+    ("setup", "call", "megabytes"),
+    [
+        ("x = np.ones((3000, 2000))", "pdist(x)", 35 + 10),
+        ("x = np.ones((3000, 2000), order='F')", "pdist(x)", 35 + 46 + 10),
+        ("x = np.ones((10**5, 200), 'f4')", "paired_distances(x, x[::-1], 'cosine')", 10),
+        ("x = np.ones((10**5, 200), 'f4')", "cdist(x[:1], x)", 10),
+        ("x = np.ones((10**5, 200), '>f4')", "paired_distances(x, x[::-1])", 10),
+        ("x = np.ones((10**5, 100), 'f2')", "cdist(x[:3], x)", 77 + 15),
+        ("x = np.ones((3000, 2)); g = np.ones((3000, 3000), 'f2')", "cdist_grad(x, x, g)", 10),
+        (RANDOM + "((10**5, 100), 'f4')", "paired_distances(x, x[::-1], 'seuclidean')", 15),
+        (RANDOM + "((10**5, 100))", "cdist(x[:3], x, 'mahalanobis')", 77 + 25),
+        ("x = np.sin(np.ones((8000, 9)).cumsum(0)); g = np.ones(31996000)", "pdist_grad(x, g)", 50),
+        ("x = np.sin(np.ones((40_000, 9)).cumsum(0))", "nearest(x, k=10)", 100),
+        (MANY + "(20_000, 30)", "det(x)", 30),  # a copy of the matrices is over 140
+        (MANY + "(20_000, 30, 'i')", "det(x)", 30),
+        (MANY + "(20_000, 30, 'f')", "slogdet(x)", 30),
+        (MANY + "(2000, 100)", "solve(x, np.ones(100))", 30),
+    ],
+)
+def test_known_peaks(setup, call, megabytes):
+    assert peak_megabytes(IMPORTS + setup, call) < megabytes
