@@ -1,5 +1,7 @@
 """Describes NumPy arrays to the C drivers, and calls those without the GIL."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from fastlinalg._cpu import empty
@@ -14,6 +16,9 @@ from libc.stdint cimport PTRDIFF_MAX, uint64_t
 from fastlinalg._cpu._runtime cimport FL_MAX_AXES, check, fl_context, fl_status, new_context
 
 cnp.import_array()
+
+# The plan that selects all of any array.
+cdef object WHOLE = SimpleNamespace(axes=(), index_shape=(), position=0, mask=None)
 
 
 cdef extern from "drivers/indexing/transfer.h" nogil:
@@ -182,7 +187,7 @@ def nonzero(cnp.ndarray array, uint64_t significant, Census census, tuple shape,
 
 
 def count_nonzero(cnp.ndarray array, uint64_t significant, cnp.ndarray counts):
-    """Count into contiguous zeros, along the axes where those have length 1."""
+    """Count into a contiguous array, along the axes where that has length 1."""
     cdef fl_context context = new_context()
     cdef fl_zero_test test = zero_test(array, significant)
     cdef ptrdiff_t outputs = cnp.PyArray_SIZE(counts)
@@ -318,6 +323,16 @@ def gather(plan, cnp.ndarray view, cnp.ndarray result, mode, bint check_first):
         transfer.selection.mode = FL_WRAP if mode == "wrap" else FL_CLIP
     transfer.check_first = check_first
     return run(&transfer, plan, selectors_apart(plan, result), view, result)
+
+
+def in_c_order(cnp.ndarray array):
+    """Return a contiguous copy, as the gather of a single slice."""
+    cdef cnp.ndarray result = empty((<object>array).shape, array.dtype)
+    cdef fl_transfer transfer
+    prepare(&transfer, FL_GATHER, cnp.PyArray_ITEMSIZE(result))
+    transfer.check_first = False
+    run(&transfer, WHOLE, [], array, result)
+    return result
 
 
 def store(plan, cnp.ndarray values, cnp.ndarray fields=None):

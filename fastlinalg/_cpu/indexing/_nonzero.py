@@ -70,7 +70,8 @@ def count_nonzero(a: Array, axes: tuple[int, ...]) -> Array:
     shape = [1 if axis in axes else length for axis, length in enumerate(a.shape)]
     transposed = a.ndim > 1 and abs(a.strides[0]) < abs(a.strides[-1])
     counts = empty(tuple(shape[::-1]), np.intp).T if transposed else empty(tuple(shape), np.intp)
-    _passes.assign(counts, 0)
     if a.size:
         _drivers.count_nonzero(a, bits, counts)
+    else:
+        _passes.assign(counts, 0)
     return counts

@@ -43,7 +43,7 @@ def gather(
         result = _by_numpy.gather(plan, mode) if mode != "raise" or _in_range(plan) else None
     else:
         if not keep_order and _repays_a_copy(plan):
-            view = _passes.copy(view)
+            view = _drivers.in_c_order(view)
         if out is not None and _can_gather_into(out, plan):
             result = out
         elif keep_order and not view.flags.c_contiguous:

@@ -27,6 +27,19 @@ typedef struct {
 
 static fl_axis longer(fl_axis a, fl_axis b) { return a.length > b.length ? a : b; }
 
+static void clear_counts(char *counts, const fl_tile *kept)
+{
+    const bool by_rows = kept->run.length < kept->rows.length;
+    const fl_axis inner = by_rows ? kept->rows : kept->run,
+                  outer = by_rows ? kept->run : kept->rows;
+    for (ptrdiff_t i = 0; i < outer.length; i++, counts += outer.dense_stride)
+        if (inner.dense_stride == sizeof(ptrdiff_t))
+            memset(counts, 0, (size_t)inner.length * sizeof(ptrdiff_t));
+        else
+            for (ptrdiff_t k = 0; k < inner.length; k++)
+                *(ptrdiff_t *)(counts + k * inner.dense_stride) = 0;
+}
+
 static void count_tiles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const count_job *job = data;
@@ -35,6 +48,7 @@ static void count_tiles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
         const ptrdiff_t part = item % job->parts, first = part * job->part_tiles;
         const fl_tile kept = fl_tile_at(&job->kept, item / job->parts);
         char *counts = job->counts + part * job->part_bytes + kept.dense_offset;
+        clear_counts(counts, &kept);
         for (ptrdiff_t i = 0; i < fl_min(job->part_tiles, summed_tiles - first); i++) {
             if ((i + 1) % TILES_PER_POLL == 0 && fl_cancelled(worker))
                 return;
@@ -116,9 +130,9 @@ fl_status fl_count_nonzero(fl_context *context, const char *array, fl_zero_test 
     job.counts = fl_allocate((size_t)(job.parts * job.part_bytes));
     if (!job.counts)
         return FL_NO_MEMORY;
-    memset(job.counts, 0, (size_t)(job.parts * job.part_bytes));
     const fl_status status = fl_parallel_for(context, &loop);
-    for (ptrdiff_t part = 0; part < job.parts; part++)
+    memset(counts, 0, (size_t)outputs * sizeof *counts);
+    for (ptrdiff_t part = 0; status == FL_OK && part < job.parts; part++)
         for (ptrdiff_t i = 0; i < outputs; i++)
             counts[i] += ((const ptrdiff_t *)(job.counts + part * job.part_bytes))[i];
     fl_free(job.counts);

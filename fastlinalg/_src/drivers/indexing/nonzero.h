@@ -24,7 +24,7 @@ fl_status fl_nonzero(fl_context *context, const fl_view *array, fl_zero_test tes
                      const fl_census *census, int ndim, const ptrdiff_t *shape,
                      ptrdiff_t *const *columns, bool *changed);
 
-/* Counts into `outputs` contiguous zeros, the dense array of `axes`: an axis with a dense stride
+/* Counts into `outputs` contiguous items, the dense array of `axes`: an axis with a dense stride
  * of 0 is summed over. The array is not empty. */
 fl_status fl_count_nonzero(fl_context *context, const char *array, fl_zero_test test,
                            const fl_nest *axes, ptrdiff_t *counts, ptrdiff_t outputs);
