@@ -42,9 +42,12 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
         FL_TRIDIAGONAL
         FL_HERMITIAN
 
+    ctypedef struct fl_view:
+        pass
+
     ctypedef struct fl_stack:
-        char *data
-        ptrdiff_t item_size, rows, cols, row_stride, col_stride
+        ptrdiff_t item_size, rows, cols, row_stride, col_stride, count
+        fl_view batch
 
     ctypedef void fl_getrf()
     ctypedef void fl_potrf()
@@ -88,8 +91,9 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
         int base
         bint inverse
 
-    void fl_clear_axes(fl_stack *)
-    void fl_add_axis(fl_stack *, ptrdiff_t length, ptrdiff_t stride)
+    void fl_view_start(fl_view *, const char *data)
+    void fl_view_append(fl_view *, ptrdiff_t length, ptrdiff_t stride)
+    ptrdiff_t fl_view_size(const fl_view *)
     int fl_lanes(const fl_context *, fl_type)
     fl_status fl_run_systems(fl_context *, const fl_systems *, fl_findings *)
     fl_status fl_find_structure(fl_context *, fl_type, const fl_stack *, int *structure)
@@ -133,20 +137,20 @@ cdef fl_stack *describe(fl_stack *stack, cnp.ndarray a, int core, tuple batch) e
     """Describe vectors (`core` = 1) or matrices (2), broadcast to `batch`. None gives NULL."""
     if a is None:
         return NULL
-    cdef int own = a.ndim - core, back
-    stack.data = cnp.PyArray_BYTES(a)
+    cdef int own = a.ndim - core, axis
     stack.item_size = cnp.PyArray_ITEMSIZE(a)
     stack.rows = a.shape[own]
     stack.cols = a.shape[own + 1] if core == 2 else 1
     # NumPy leaves the stride of a single row or column arbitrary.
     stack.col_stride = a.strides[own + 1] if stack.cols > 1 else stack.item_size
     stack.row_stride = a.strides[own] if stack.rows > 1 else stack.cols * stack.item_size
-    fl_clear_axes(stack)
-    for back in range(1, len(batch) + 1):
-        if back > own or a.shape[own - back] == 1:
-            fl_add_axis(stack, batch[len(batch) - back], 0)
+    fl_view_start(&stack.batch, a.data)
+    for axis in range(own - len(batch), own):
+        if axis < 0 or a.shape[axis] == 1:
+            fl_view_append(&stack.batch, batch[axis - own + len(batch)], 0)
         else:
-            fl_add_axis(stack, a.shape[own - back], a.strides[own - back])
+            fl_view_append(&stack.batch, a.shape[axis], a.strides[axis])
+    stack.count = fl_view_size(&stack.batch)
     return stack
 
 

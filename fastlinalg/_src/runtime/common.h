@@ -30,6 +30,7 @@
 
 typedef enum { FL_OK, FL_INTERRUPTED, FL_NO_MEMORY } fl_status;
 
+FL_INLINE ptrdiff_t fl_abs(ptrdiff_t a) { return a < 0 ? -a : a; }
 FL_INLINE ptrdiff_t fl_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 FL_INLINE ptrdiff_t fl_max(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
 FL_INLINE ptrdiff_t fl_ceil_div(ptrdiff_t a, ptrdiff_t b) { return (a + b - 1) / b; }

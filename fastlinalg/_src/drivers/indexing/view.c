@@ -4,35 +4,6 @@
 
 enum { SHORT_ROW = 8 };
 
-void fl_view_start(fl_view *view, const char *data)
-{
-    view->data = data;
-    view->ndim = 1;
-    view->shape[0] = 1;
-    view->strides[0] = 0;
-}
-
-void fl_view_append(fl_view *view, ptrdiff_t length, ptrdiff_t stride)
-{
-    if (length == 1)
-        return;
-    int last = view->ndim - 1;
-    if (view->shape[last] != 1 && view->strides[last] != length * stride) {
-        last = view->ndim++;
-        view->shape[last] = 1;
-    }
-    view->shape[last] *= length;
-    view->strides[last] = stride;
-}
-
-ptrdiff_t fl_view_size(const fl_view *view)
-{
-    ptrdiff_t size = 1;
-    for (int axis = 0; axis < view->ndim; axis++)
-        size *= view->shape[axis];
-    return size;
-}
-
 /* Part of a row, or whole rows. The dense strides are those of a copy with items of `step` bytes.
  */
 typedef struct {

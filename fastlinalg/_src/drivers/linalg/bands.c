@@ -47,14 +47,15 @@ FL_INLINE fl_scalar divide(fl_type type, fl_scalar a, fl_scalar d)
     return (fl_scalar){(a.re + a.im * ratio) / size, (a.im - a.re * ratio) / size};
 }
 
-FL_INLINE fl_view view_of(fl_type type, const fl_stack *stack, ptrdiff_t index)
+FL_INLINE fl_scalars scalars_of(fl_type type, const fl_stack *stack, ptrdiff_t index)
 {
-    return fl_view_of_memory(type, fl_matrix(stack, index), stack->row_stride, stack->col_stride);
+    return fl_scalars_in_memory(type, fl_matrix_at(stack, index), stack->row_stride,
+                                stack->col_stride);
 }
 
 /* Copies the band, with the element below the diagonal in `multiplier`. Returns the shrunk 1-norm,
  * or NaN unless the band is finite. */
-FL_INLINE double load(fl_view a, ptrdiff_t n, bool is_diagonal, row rows[])
+FL_INLINE double load(fl_scalars a, ptrdiff_t n, bool is_diagonal, row rows[])
 {
     double norm = 0;
     for (ptrdiff_t k = 0; k < n; k++) {
@@ -67,7 +68,7 @@ FL_INLINE double load(fl_view a, ptrdiff_t n, bool is_diagonal, row rows[])
                                     k ? rows[k - 1].next : (fl_scalar){0, 0}};
         double sum = 0;
         for (int i = 0; i < (is_diagonal ? 1 : 3); i++)
-            sum += fl_abs((fl_scalar){column[i].re * SHRINK, column[i].im * SHRINK});
+            sum += fl_modulus((fl_scalar){column[i].re * SHRINK, column[i].im * SHRINK});
         norm = !isfinite(sum) ? NAN : sum > norm ? sum : norm;
     }
     return norm;
@@ -143,7 +144,7 @@ FL_INLINE double inverse_norm(fl_type type, ptrdiff_t n, const row rows[], fl_sc
         substitute(type, n, rows, x, 1);
         double sum = 0;
         for (ptrdiff_t k = 0; k < n; k++) {
-            const double part = fl_abs(x[k]);
+            const double part = fl_modulus(x[k]);
             sum += part;
             x[k] = x[k].im == 0 ? (fl_scalar){copysign(scale, x[k].re), 0}
                                 : (fl_scalar){x[k].re / part * scale, -x[k].im / part * scale};
@@ -172,7 +173,7 @@ FL_INLINE double reciprocal_condition(fl_type type, ptrdiff_t n, bool is_diagona
     }
     double least = INFINITY;
     for (ptrdiff_t k = 0; k < n; k++) {
-        const double size = fl_abs(rows[k].diagonal);
+        const double size = fl_modulus(rows[k].diagonal);
         least = size < least ? size : least;
     }
     return least / norm * SHRINK;
@@ -183,7 +184,8 @@ FL_INLINE bool solve_chunk(fl_type type, const fl_systems *s, ptrdiff_t index, c
                            ptrdiff_t first, fl_scalar *x)
 {
     const ptrdiff_t n = s->a->rows, cols = fl_min(CHUNK_COLUMNS, s->x->cols - first);
-    const fl_view to = view_of(type, s->x, index), b = s->b ? view_of(type, s->b, index) : to;
+    const fl_scalars to = scalars_of(type, s->x, index),
+                     b = s->b ? scalars_of(type, s->b, index) : to;
     bool finite = true;
     for (ptrdiff_t i = 0; i < n; i++)
         for (ptrdiff_t c = 0; c < cols; c++) {
@@ -214,7 +216,7 @@ FL_INLINE void solve_part(fl_type type, const job *j, ptrdiff_t item, fl_worker 
     row *rows = worker->scratch;
     fl_scalar *x = (fl_scalar *)(rows + n);
 
-    const double norm = load(view_of(type, s->a, index), n, is_diagonal, rows);
+    const double norm = load(scalars_of(type, s->a, index), n, is_diagonal, rows);
     int32_t info = s->check_a && isnan(norm) ? FL_NOT_FINITE : factor(type, n, rows);
     if (begin == 0 && !info && norm > 0) {
         s->rcond[index] = reciprocal_condition(type, n, is_diagonal, rows, norm, x);
@@ -227,7 +229,7 @@ FL_INLINE void solve_part(fl_type type, const job *j, ptrdiff_t item, fl_worker 
         j->findings->any_info = true;
 
     if (is_diagonal && !s->b) {
-        const fl_view to = view_of(type, s->x, index);
+        const fl_scalars to = scalars_of(type, s->x, index);
         const ptrdiff_t row_bytes = n * s->x->item_size;
         memset((char *)to.data + begin * row_bytes, 0, (size_t)((end - begin) * row_bytes));
         for (ptrdiff_t k = begin; k < end; k++)

@@ -21,7 +21,7 @@ void fl_fill_probe(const fl_factors *f)
         state = state * 1664525u + 1013904223u;
         const double size = 0.5 + (state >> 8 & 0xffff) / 131072.0;
         for (int lane = 0; lane < f->plan->engine->lanes; lane++)
-            fl_set(fl_block_view(f, &f->probe, lane), i, 0,
+            fl_set(fl_block_scalars(f, &f->probe, lane), i, 0,
                    (fl_scalar){state >> 31 ? -size : size, 0});
     }
 }
@@ -63,14 +63,14 @@ static unsigned screen(const fl_factors *f)
     return flagged;
 }
 
-FL_INLINE double sum_of_column(fl_type type, fl_view a, ptrdiff_t col, ptrdiff_t first,
+FL_INLINE double sum_of_column(fl_type type, fl_scalars a, ptrdiff_t col, ptrdiff_t first,
                                ptrdiff_t end, double scale)
 {
     a.type = type;
     double sum = 0;
     for (ptrdiff_t i = first; i < end; i++) {
         const fl_scalar z = fl_get(a, i, col);
-        sum += fl_abs((fl_scalar){z.re * scale, fl_parts(type) == 2 ? z.im * scale : 0});
+        sum += fl_modulus((fl_scalar){z.re * scale, fl_parts(type) == 2 ? z.im * scale : 0});
     }
     return sum;
 }
@@ -79,8 +79,8 @@ FL_INLINE double sum_of_column(fl_type type, fl_view a, ptrdiff_t col, ptrdiff_t
 FL_INLINE double norm_of_type(fl_type type, const fl_factors *f, int lane, double scale)
 {
     const fl_systems *s = f->plan->systems;
-    const fl_view a = fl_source_view(f, lane);
-    const fl_view transposed = {type, a.data, a.col_step, a.row_step, 1};
+    const fl_scalars a = fl_source_scalars(f, lane);
+    const fl_scalars transposed = {type, a.data, a.col_step, a.row_step, 1};
     const ptrdiff_t n = f->source.rows;
     double largest = 0;
     for (ptrdiff_t j = 0; j < n; j++) {
@@ -110,7 +110,7 @@ static double norm(const fl_factors *f, int lane, double scale)
 
 /* One lane's search for the vector that the inverse stretches most. */
 typedef struct {
-    fl_view x;
+    fl_scalars x;
     double scale;    /* of every vector, so that the inverse of a tiny matrix does not overflow */
     double estimate; /* of scale times the inverse's norm */
 } search;
@@ -120,7 +120,7 @@ static bool improve(search *s, ptrdiff_t n, double size)
 {
     double sum = 0;
     for (ptrdiff_t i = 0; i < n; i++)
-        sum += fl_abs(fl_get(s->x, i, 0));
+        sum += fl_modulus(fl_get(s->x, i, 0));
     const double stretch = isnan(sum) ? INFINITY : sum / size;
     const bool grew = stretch > s->estimate;
     s->estimate = grew ? stretch : s->estimate;
@@ -131,7 +131,7 @@ static void keep_signs(const search *s, ptrdiff_t n)
 {
     for (ptrdiff_t i = 0; i < n; i++) {
         const fl_scalar z = fl_get(s->x, i, 0);
-        const double size = fl_abs(z);
+        const double size = fl_modulus(z);
         fl_set(s->x, i, 0,
                z.im == 0 ? (fl_scalar){copysign(s->scale, z.re), 0}
                          : (fl_scalar){z.re / size * s->scale, z.im / size * s->scale});
@@ -144,7 +144,7 @@ static double keep_largest(const search *s, ptrdiff_t n)
     ptrdiff_t index = 0;
     double largest = 0;
     for (ptrdiff_t i = 0; i < n; i++) {
-        const double size = fl_abs(fl_get(s->x, i, 0));
+        const double size = fl_modulus(fl_get(s->x, i, 0));
         index = size > largest ? i : index;
         largest = size > largest || isnan(size) ? size : largest;
         fl_set(s->x, i, 0, (fl_scalar){0, 0});
@@ -162,11 +162,12 @@ static unsigned screen_again(const fl_factors *f, unsigned flagged)
     start_from_probe(f);
     fl_substitute(f, s->transpose, false, &f->column);
     EACH(flagged)
-    keep_signs(&(search){fl_block_view(f, &f->column, lane), 1, 0}, n);
+    keep_signs(&(search){fl_block_scalars(f, &f->column, lane), 1, 0}, n);
     fl_substitute(f, !s->transpose, true, &f->column);
     EACH(flagged)
     {
-        const double largest = keep_largest(&(search){fl_block_view(f, &f->column, lane), 1, 0}, n);
+        const double largest =
+            keep_largest(&(search){fl_block_scalars(f, &f->column, lane), 1, 0}, n);
         if (f->sums[lane] * largest < SHARP_SUSPICION)
             flagged &= ~(1u << lane);
     }
@@ -225,7 +226,7 @@ void fl_check_condition(const fl_factors *f)
             norms[lane] = norm(f, lane, units[lane] = shrink);
         if (!isfinite(norms[lane]))
             flagged &= ~(1u << lane);
-        searches[lane] = (search){fl_block_view(f, &f->column, lane), fmin(norms[lane], 1), 0};
+        searches[lane] = (search){fl_block_scalars(f, &f->column, lane), fmin(norms[lane], 1), 0};
     }
     estimate_inverse_norms(f, flagged, searches);
 

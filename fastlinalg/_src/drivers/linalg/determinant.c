@@ -26,7 +26,7 @@ FL_INLINE void write_determinant(fl_type type, const fl_factors *f, int lane)
 {
     const fl_systems *s = f->plan->systems;
     const int lanes = f->plan->engine->lanes;
-    const fl_view u = fl_view_of_lane(type, &f->factor, lanes, lane);
+    const fl_scalars u = fl_scalars_of_lane(type, &f->factor, lanes, lane);
     fl_scalar product = {1, 0};
     int64_t exponent = 0;
     int swaps = 0;
@@ -47,7 +47,7 @@ FL_INLINE void write_determinant(fl_type type, const fl_factors *f, int lane)
 
     const ptrdiff_t index = f->first + lane;
     if (s->log_determinant) {
-        const double size = fl_abs(product);
+        const double size = fl_modulus(product);
         s->log_determinant[index] = log(size) + (double)exponent * LOG_2;
         if (fl_parts(type) == 1 && size != 0)
             product.re = product.re < 0 ? -1 : 1;

@@ -31,7 +31,7 @@ unsigned fl_lapack_cholesky(const fl_lapack *lapack, const fl_block *a)
     int n = (int)a->rows, info;
     lapack->potrf(by_rows ? "L" : "U", &n, a->data, &n, &info);
 
-    const fl_view u = fl_view_of_lane(type, a, 1, 0);
+    const fl_scalars u = fl_scalars_of_lane(type, a, 1, 0);
     if (info > 0)
         fl_set(u, info - 1, info - 1, (fl_scalar){0, 0});
     const ptrdiff_t size = fl_parts(type) * fl_real_size(type);

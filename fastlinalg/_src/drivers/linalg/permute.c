@@ -27,8 +27,8 @@ typedef struct {
 FL_INLINE sequence sequence_of(const fl_swaps *swaps, ptrdiff_t matrix)
 {
     const fl_stack *stack = swaps->pivots;
-    return (sequence){fl_matrix(stack, matrix), stack->rows,   stack->row_stride, swaps->base,
-                      stack->item_size == 8,    swaps->inverse};
+    return (sequence){fl_matrix_at(stack, matrix), stack->rows,   stack->row_stride, swaps->base,
+                      stack->item_size == 8,       swaps->inverse};
 }
 
 /* Swap number `step` in the order of application exchanges rows *k and the result. */
@@ -95,9 +95,9 @@ FL_INLINE void move_columns(const job *j, ptrdiff_t matrix, ptrdiff_t first, ptr
     const ptrdiff_t *order = worker->scratch;
     const ptrdiff_t rows = j->to->rows, to_stride = j->to->row_stride;
     for (ptrdiff_t col = first; col < first + count; col++) {
-        char *to = fl_matrix(j->to, matrix) + col * j->to->col_stride;
+        char *to = fl_matrix_at(j->to, matrix) + col * j->to->col_stride;
         if (j->from) {
-            const char *from = fl_matrix(j->from, matrix) + col * j->from->col_stride;
+            const char *from = fl_matrix_at(j->from, matrix) + col * j->from->col_stride;
             const ptrdiff_t from_stride = j->from->row_stride;
             FOR_ROWS (i, rows, worker)
                 memcpy(to + i * to_stride, from + order[i] * from_stride, (size_t)size);
@@ -165,7 +165,7 @@ static void write_indices(const void *untyped, ptrdiff_t begin, ptrdiff_t end, f
     for (ptrdiff_t matrix = begin; matrix < end; matrix++) {
         if (!find_order(j, matrix, &held, order, worker))
             return;
-        void *to = fl_matrix(j->to, matrix);
+        void *to = fl_matrix_at(j->to, matrix);
         if (j->to->item_size == 4)
             FOR_ROWS (i, n, worker)
                 ((int32_t *)to)[i] = (int32_t)order[i];
@@ -182,11 +182,12 @@ FL_INLINE void write_identities_of_size(const job *j, ptrdiff_t begin, ptrdiff_t
     const ptrdiff_t n = j->to->rows, row_bytes = n * size;
     char one[8];
     memcpy(one, j->one, (size_t)size);
-    const char *held = NULL, *last = j->to->data + j->to->count * n * row_bytes;
+    const char *held = NULL, *last = j->to->batch.data + j->to->count * n * row_bytes;
     cursor c = {begin / j->pieces, begin % j->pieces};
-    char *row = fl_matrix(j->to, c.matrix) + c.piece * j->piece_length * row_bytes, *zeroed = row;
+    char *row = fl_matrix_at(j->to, c.matrix) + c.piece * j->piece_length * row_bytes,
+         *zeroed = row;
     if (end < j->to->count * j->pieces)
-        last = fl_matrix(j->to, end / j->pieces) + end % j->pieces * j->piece_length * row_bytes;
+        last = fl_matrix_at(j->to, end / j->pieces) + end % j->pieces * j->piece_length * row_bytes;
 
     for (ptrdiff_t item = begin; item < end; item++, advance(j, &c)) {
         const ptrdiff_t top = c.piece * j->piece_length, bottom = fl_min(top + j->piece_length, n);

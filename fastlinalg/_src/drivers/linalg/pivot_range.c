@@ -35,10 +35,10 @@ static void find_ranges(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_
     int64_t range[2];
     memcpy(range, j->ranges[worker->index], sizeof range);
     if (p->item_size == 4 && fl_is_contiguous(p))
-        widen(range, fl_matrix(p, begin), (end - begin) * p->rows, 4, 4);
+        widen(range, fl_matrix_at(p, begin), (end - begin) * p->rows, 4, 4);
     else
         for (ptrdiff_t matrix = begin; matrix < end; matrix++)
-            widen(range, fl_matrix(p, matrix), p->rows, p->row_stride, p->item_size);
+            widen(range, fl_matrix_at(p, matrix), p->rows, p->row_stride, p->item_size);
     memcpy(j->ranges[worker->index], range, sizeof range);
 }
 

@@ -1,7 +1,5 @@
 #include "drivers/linalg/plan.h"
 
-#include <stdlib.h>
-
 #include "runtime/scratch.h"
 
 FL_DECLARE_VARIANTS(fl_engine, fl_lanes_real_f32);
@@ -57,7 +55,7 @@ static ptrdiff_t element_bytes(const fl_plan *plan)
 
 static bool lies_by_rows(const fl_stack *a)
 {
-    return a->rows == 1 || (a->cols > 1 && llabs(a->col_stride) <= llabs(a->row_stride));
+    return a->rows == 1 || (a->cols > 1 && fl_abs(a->col_stride) <= fl_abs(a->row_stride));
 }
 
 static fl_block dense(const fl_plan *plan, ptrdiff_t rows, ptrdiff_t cols, bool by_rows)
@@ -133,10 +131,10 @@ static fl_block chunk_layout(const fl_plan *plan)
 static ptrdiff_t lookahead_share(const fl_plan *plan, const fl_stack *stack)
 {
     const fl_stack *a = plan->systems->a;
-    if (!stack || stack->axes > 1 || stack->strides[0] <= 0 ||
-        stack->strides[0] > 2 * stack->rows * stack->cols * stack->item_size)
+    if (!stack || stack->batch.ndim > 1 || stack->batch.strides[0] <= 0 ||
+        stack->batch.strides[0] > 2 * stack->rows * stack->cols * stack->item_size)
         return 0;
-    const ptrdiff_t bytes = stack->strides[0] * plan->engine->lanes;
+    const ptrdiff_t bytes = stack->batch.strides[0] * plan->engine->lanes;
     return bytes > LOOKAHEAD_BYTES ? 0 : bytes / fl_min(a->rows, a->cols);
 }
 

@@ -100,15 +100,15 @@ FL_INLINE fl_block fl_corner(const fl_factors *f, fl_block a, ptrdiff_t row, ptr
                       a.cols - col, a.row_step, a.col_step};
 }
 
-FL_INLINE fl_view fl_source_view(const fl_factors *f, int lane)
+FL_INLINE fl_scalars fl_source_scalars(const fl_factors *f, int lane)
 {
-    return fl_view_of_memory(f->plan->systems->type, f->source.data[lane], f->source.row_stride,
-                             f->source.col_stride);
+    return fl_scalars_in_memory(f->plan->systems->type, f->source.data[lane], f->source.row_stride,
+                                f->source.col_stride);
 }
 
-FL_INLINE fl_view fl_block_view(const fl_factors *f, const fl_block *block, int lane)
+FL_INLINE fl_scalars fl_block_scalars(const fl_factors *f, const fl_block *block, int lane)
 {
-    return fl_view_of_lane(f->plan->systems->type, block, f->plan->engine->lanes, lane);
+    return fl_scalars_of_lane(f->plan->systems->type, block, f->plan->engine->lanes, lane);
 }
 
 #endif

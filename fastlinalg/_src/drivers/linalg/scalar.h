@@ -34,22 +34,22 @@ typedef struct {
     fl_type type;
     void *data;
     ptrdiff_t row_step, col_step, imaginary_step;
-} fl_view;
+} fl_scalars;
 
-FL_INLINE fl_view fl_view_of_lane(fl_type type, const fl_block *block, int lanes, int lane)
+FL_INLINE fl_scalars fl_scalars_of_lane(fl_type type, const fl_block *block, int lanes, int lane)
 {
-    return (fl_view){type, (char *)block->data + lane * fl_real_size(type), block->row_step,
-                     block->col_step, lanes};
+    return (fl_scalars){type, (char *)block->data + lane * fl_real_size(type), block->row_step,
+                        block->col_step, lanes};
 }
 
-FL_INLINE fl_view fl_view_of_memory(fl_type type, char *data, ptrdiff_t row_stride,
-                                    ptrdiff_t col_stride)
+FL_INLINE fl_scalars fl_scalars_in_memory(fl_type type, char *data, ptrdiff_t row_stride,
+                                          ptrdiff_t col_stride)
 {
     const ptrdiff_t size = fl_real_size(type);
-    return (fl_view){type, data, row_stride / size, col_stride / size, 1};
+    return (fl_scalars){type, data, row_stride / size, col_stride / size, 1};
 }
 
-FL_INLINE fl_scalar fl_get(fl_view a, ptrdiff_t row, ptrdiff_t col)
+FL_INLINE fl_scalar fl_get(fl_scalars a, ptrdiff_t row, ptrdiff_t col)
 {
     const ptrdiff_t at = row * a.row_step + col * a.col_step;
     return (fl_scalar){fl_get_real(a.type, a.data, at),
@@ -57,7 +57,7 @@ FL_INLINE fl_scalar fl_get(fl_view a, ptrdiff_t row, ptrdiff_t col)
                                              : 0};
 }
 
-FL_INLINE void fl_set(fl_view a, ptrdiff_t row, ptrdiff_t col, fl_scalar value)
+FL_INLINE void fl_set(fl_scalars a, ptrdiff_t row, ptrdiff_t col, fl_scalar value)
 {
     const ptrdiff_t at = row * a.row_step + col * a.col_step;
     fl_set_real(a.type, a.data, at, value.re);
@@ -67,7 +67,7 @@ FL_INLINE void fl_set(fl_view a, ptrdiff_t row, ptrdiff_t col, fl_scalar value)
 
 FL_INLINE bool fl_is_zero(fl_scalar z) { return z.re == 0 && z.im == 0; }
 
-FL_INLINE double fl_abs(fl_scalar z)
+FL_INLINE double fl_modulus(fl_scalar z)
 {
     if (z.im == 0)
         return fabs(z.re);

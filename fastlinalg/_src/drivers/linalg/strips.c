@@ -4,8 +4,6 @@
  * strip is then as good as packed, and the blocked engine does all the arithmetic. At each step, a
  * panel of finished strips is subtracted from the others; whoever takes the next panel goes on to
  * factor it. An element meets its terms in one order, however wide the panels are. */
-#include <stdlib.h>
-
 #include "drivers/linalg/plan.h"
 
 /* A wider panel saves passes over the matrix, but leaves more of the work to one thread. */
@@ -220,7 +218,7 @@ static void copy_tiles(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_w
     (void)worker;
     const copy_job *c = untyped;
     const job *s = c->strips;
-    const bool by_rows = llabs(c->outside->col_stride) <= llabs(c->outside->row_stride);
+    const bool by_rows = fl_abs(c->outside->col_stride) <= fl_abs(c->outside->row_stride);
     const ptrdiff_t length = by_rows ? s->count : fl_ceil_div(s->rows, s->width);
     const ptrdiff_t row_bytes = s->width * s->item_size;
     for (ptrdiff_t item = begin; item < end; item++) {

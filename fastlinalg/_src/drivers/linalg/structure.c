@@ -49,7 +49,7 @@ FL_INLINE int check_zeros(fl_type type, const fl_stack *a, const char *row, ptrd
     return possible;
 }
 
-FL_INLINE bool is_hermitian(fl_view a, ptrdiff_t top, ptrdiff_t end, ptrdiff_t n)
+FL_INLINE bool is_hermitian(fl_scalars a, ptrdiff_t top, ptrdiff_t end, ptrdiff_t n)
 {
     bool differs = false;
     for (ptrdiff_t j = top; j < n && !differs; j++)
@@ -63,11 +63,11 @@ FL_INLINE bool is_hermitian(fl_view a, ptrdiff_t top, ptrdiff_t end, ptrdiff_t n
 FL_INLINE int check_band(fl_type type, const job *j, ptrdiff_t band, int possible)
 {
     const fl_stack *a = j->a;
-    char *matrix = fl_matrix(a, band / j->bands);
+    char *matrix = fl_matrix_at(a, band / j->bands);
     const ptrdiff_t top = band % j->bands * BAND, end = fl_min(top + BAND, a->rows);
     for (ptrdiff_t i = top; i < end && possible & ~FL_HERMITIAN; i++)
         possible = check_zeros(type, a, matrix + i * a->row_stride, i, possible);
-    const fl_view view = fl_view_of_memory(type, matrix, a->row_stride, a->col_stride);
+    const fl_scalars view = fl_scalars_in_memory(type, matrix, a->row_stride, a->col_stride);
     if (possible & FL_HERMITIAN && !is_hermitian(view, top, end, a->cols))
         possible &= ~FL_HERMITIAN;
     return possible;
@@ -121,8 +121,8 @@ fl_status fl_find_structure(fl_context *context, fl_type type, const fl_stack *a
 /* Writes the rows of a band up to the diagonal. */
 FL_INLINE void mirror_band(fl_type type, const job *j, ptrdiff_t band)
 {
-    const fl_view a = fl_view_of_memory(type, fl_matrix(j->a, band / j->bands), j->a->row_stride,
-                                        j->a->col_stride);
+    const fl_scalars a = fl_scalars_in_memory(type, fl_matrix_at(j->a, band / j->bands),
+                                              j->a->row_stride, j->a->col_stride);
     const ptrdiff_t top = band % j->bands * BAND, end = fl_min(top + BAND, j->a->rows);
     for (ptrdiff_t left = 0; left < end; left += BAND)
         for (ptrdiff_t row = top; row < end; row++)

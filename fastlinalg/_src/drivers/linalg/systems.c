@@ -11,14 +11,14 @@ typedef struct {
 static void select_group(const fl_factors *f, const fl_stack *stack, fl_group *group)
 {
     const int lanes = f->plan->engine->lanes;
-    if (stack->axes == 1 && f->count == lanes) {
-        const ptrdiff_t stride = stack->strides[0];
-        char *first = stack->data + f->first * stride;
+    if (stack->batch.ndim == 1 && f->count == lanes) {
+        const ptrdiff_t stride = stack->batch.strides[0];
+        char *first = (char *)stack->batch.data + f->first * stride;
         for (int lane = 0; lane < lanes; lane++)
             group->data[lane] = first + lane * stride;
     } else {
         for (int lane = 0; lane < lanes; lane++)
-            group->data[lane] = fl_matrix(stack, f->first + fl_min(lane, f->count - 1));
+            group->data[lane] = fl_matrix_at(stack, f->first + fl_min(lane, f->count - 1));
     }
     group->rows = stack->rows;
     group->cols = stack->cols;
@@ -29,8 +29,8 @@ static void select_group(const fl_factors *f, const fl_stack *stack, fl_group *g
 /* The careful test, for a sum that is not finite: that may also be overflow, or an unused part. */
 static bool is_finite(fl_type type, const fl_group *group, int lane, ptrdiff_t first_diagonal)
 {
-    const fl_view a =
-        fl_view_of_memory(type, group->data[lane], group->row_stride, group->col_stride);
+    const fl_scalars a =
+        fl_scalars_in_memory(type, group->data[lane], group->row_stride, group->col_stride);
     for (ptrdiff_t i = 0; i < group->rows; i++)
         for (ptrdiff_t j = fl_max(0, i + first_diagonal); j < group->cols; j++) {
             const fl_scalar z = fl_get(a, i, j);
@@ -108,7 +108,7 @@ static void load_matrices(fl_factors *f)
     if (plan->widens)
         widen_source(f);
     if (plan->reads_in_place || plan->writes_in_place)
-        f->factor.data = fl_matrix(plan->reads_in_place ? s->a : s->factor, f->first);
+        f->factor.data = fl_matrix_at(plan->reads_in_place ? s->a : s->factor, f->first);
     if (s->factored ? plan->shared_cycles > 0 : s->regime == FL_STRIPS)
         load_in_parts(f);
     else if (!plan->reads_in_place)
@@ -150,8 +150,10 @@ static fl_lookahead lookahead(const fl_factors *f)
     const ptrdiff_t next = f->first + f->count;
     if (next + f->count > s->a->count)
         return (fl_lookahead){{NULL}, {0}};
-    const char *output = plan->output_share ? fl_matrix(s->x ? s->x : s->factor, f->first) : NULL;
-    return (fl_lookahead){{fl_matrix(s->a, next), output}, {plan->input_share, plan->output_share}};
+    const char *output =
+        plan->output_share ? fl_matrix_at(s->x ? s->x : s->factor, f->first) : NULL;
+    return (fl_lookahead){{fl_matrix_at(s->a, next), output},
+                          {plan->input_share, plan->output_share}};
 }
 
 /* Returns a bit for each lane that may have a failed pivot. */
@@ -173,7 +175,7 @@ static unsigned factorize(const fl_factors *f)
 
 static int32_t first_failed_pivot(const fl_factors *f, int lane)
 {
-    const fl_view u = fl_block_view(f, &f->factor, lane);
+    const fl_scalars u = fl_block_scalars(f, &f->factor, lane);
     const bool must_be_positive = f->plan->systems->method == FL_CHOLESKY;
     for (ptrdiff_t k = 0; k < fl_min(f->factor.rows, f->factor.cols); k++) {
         const fl_scalar pivot = fl_get(u, k, k);

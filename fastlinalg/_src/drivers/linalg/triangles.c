@@ -106,8 +106,8 @@ FL_INLINE void write_rows_of_size(const fl_stack *stack, const char *from, const
 
 static void write_rows(const fl_stack *from, const fl_part *part, ptrdiff_t matrix, rectangle r)
 {
-    const char *source = fl_matrix(from, matrix);
-    char *target = fl_matrix(part->to, matrix);
+    const char *source = fl_matrix_at(from, matrix);
+    char *target = fl_matrix_at(part->to, matrix);
 #define WRITE(size) write_rows_of_size(from, source, part, target, r, size)
     FL_WITH_CONSTANT_SIZE(from->item_size, WRITE)
 #undef WRITE
@@ -127,8 +127,8 @@ static void write_pieces(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl
             const rectangle r = {top, fl_min(top + j->piece_rows, to->rows), left,
                                  fl_min(left + j->piece_cols, to->cols)};
             if (j->patterns[p].bytes)
-                apply_pattern(&j->patterns[p], fl_matrix(j->from, first), fl_matrix(to, first),
-                              count * to->strides[0]);
+                apply_pattern(&j->patterns[p], fl_matrix_at(j->from, first),
+                              fl_matrix_at(to, first), count * to->batch.strides[0]);
             else if (top < r.bottom && left < r.right)
                 for (ptrdiff_t matrix = first; matrix < first + count; matrix++)
                     write_rows(j->from, &j->parts[p], matrix, r);

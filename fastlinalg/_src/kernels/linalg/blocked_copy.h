@@ -2,8 +2,6 @@
 #ifndef FL_LINALG_BLOCKED_COPY_H
 #define FL_LINALG_BLOCKED_COPY_H
 
-#include <stdlib.h>
-
 #include "kernels/linalg/number.h"
 
 /* Rows that a transposition handles together, so that it reads runs of several cache lines. */
@@ -63,7 +61,7 @@ FL_NOINLINE void transpose(const fl_block *source, const fl_block *target)
 FL_NOINLINE void copy_elements(const fl_block *source, const fl_block *target)
 {
     const fl_block from = *source, to = *target;
-    const ptrdiff_t height = llabs(from.col_step) <= llabs(from.row_step) ? 1 : BAND;
+    const ptrdiff_t height = fl_abs(from.col_step) <= fl_abs(from.row_step) ? 1 : BAND;
     for (ptrdiff_t band = 0; band < to.rows; band += height)
         for (ptrdiff_t j = 0; j < to.cols; j += STRIDED_RUN)
             for (ptrdiff_t i = band; i < fl_min(band + height, to.rows); i++)
