@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import threads
 from support.matrices import general, positive, random, wide, with_condition
 
 from fastlinalg import linalg
@@ -91,6 +92,15 @@ def test_an_unused_triangle_may_hold_anything_without_check_finite():
 def test_a_sum_that_overflows_is_not_taken_for_infinity(dtype):
     a = np.eye(6, dtype=dtype) * (np.finfo(dtype).max / 4)
     assert_allclose(linalg.solve(a, a), np.eye(6), rtol=1e-6)
+
+
+def test_a_bad_matrix_among_fewer_than_the_threads():
+    a, b = positive((5, 70, 70)), random((5, 70, 500))
+    expected = linalg.solve(a, b, assume_a="gen")
+    a[1, 3] = 0
+    a[3, 0, 0] = expected[[1, 3]] = np.nan
+    with threads(64):
+        assert_array_equal(linalg.solve(a, b, errors="nan"), expected)
 
 
 def test_messages_name_indices():

@@ -217,7 +217,9 @@ def test_across_the_crossovers(shape):
     assert_product(spd, adjoint(c), c)
 
 
-@pytest.mark.parametrize(("batch", "n", "columns"), [(3001, 5, 2), (70, 40, 3), (1, 90, 700)])
+@pytest.mark.parametrize(
+    ("batch", "n", "columns"), [(3001, 5, 2), (70, 40, 3), (1, 90, 700), (5, 70, 500)]
+)
 def test_results_do_not_depend_on_threads(batch, n, columns):
     a, b = positive((batch, n, n)), random((batch, n, columns))
     for name, call in CALLS.items():

@@ -3,9 +3,14 @@
 #include "runtime/scratch.h"
 
 typedef struct {
+    fl_factors factors;
+    bool solvable;
+} shared_group;
+
+typedef struct {
     fl_plan plan;
     volatile fl_findings *findings;
-    const fl_factors *shared; /* the group whose chunks the threads divide, if they do */
+    shared_group *shared; /* the groups whose chunks the threads divide, if they do */
 } job;
 
 static void select_group(const fl_factors *f, const fl_stack *stack, fl_group *group)
@@ -312,11 +317,22 @@ static void run_groups(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_w
 static void run_chunks(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const job *j = untyped;
-    for (ptrdiff_t chunk = begin; chunk < end; chunk++)
-        solve_chunk(j, j->shared, chunk, worker->scratch);
+    for (ptrdiff_t item = begin; item < end; item++) {
+        const shared_group *group = &j->shared[item / j->plan.chunks];
+        if (group->solvable)
+            solve_chunk(j, &group->factors, item % j->plan.chunks, worker->scratch);
+    }
 }
 
-/* With too few groups to go round, the threads work on one after another as a team. */
+static fl_status divide_chunks(fl_context *context, const job *j, ptrdiff_t groups)
+{
+    const fl_plan *plan = &j->plan;
+    const fl_loop loop = {run_chunks, j, groups * plan->chunks, plan->chunk_cycles,
+                          plan->scratch_bytes - plan->offset.chunk};
+    return fl_parallel_for(context, &loop);
+}
+
+/* The threads work on one group after another, as a team. */
 static fl_status run_as_team(fl_context *context, job *j)
 {
     const fl_plan *plan = &j->plan;
@@ -324,15 +340,74 @@ static fl_status run_as_team(fl_context *context, job *j)
     if (!scratch)
         return FL_NO_MEMORY;
     fl_crew crew = {context, NULL, FL_OK};
-    fl_factors f = factors_in(plan, scratch, &crew);
-    j->shared = &f;
-    const fl_loop loop = {run_chunks, j, plan->chunks, plan->chunk_cycles,
-                          plan->scratch_bytes - plan->offset.chunk};
+    shared_group shared = {factors_in(plan, scratch, &crew), false};
+    j->shared = &shared;
     for (ptrdiff_t group = 0; group < plan->groups && crew.status == FL_OK; group++)
-        if (start_group(j, &f, group))
-            crew.status = fl_parallel_for(context, &loop);
+        if ((shared.solvable = start_group(j, &shared.factors, group)))
+            crew.status = divide_chunks(context, j, 1);
     fl_free(scratch);
     return crew.status;
+}
+
+/* Where a group has its scratch, after the list of them all. */
+static size_t scratch_offset(const fl_plan *plan, ptrdiff_t group)
+{
+    const ptrdiff_t list = plan->groups * (ptrdiff_t)sizeof(shared_group);
+    return (size_t)fl_round_up(list, FL_CACHE_LINE) + (size_t)group * plan->offset.chunk;
+}
+
+static void start_groups(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    const job *j = untyped;
+    fl_crew crew = {NULL, worker, FL_OK};
+    for (ptrdiff_t group = begin; group < end; group++) {
+        shared_group *shared = &j->shared[group];
+        char *scratch = (char *)j->shared + scratch_offset(&j->plan, group);
+        shared->factors = factors_in(&j->plan, scratch, &crew);
+        shared->solvable = start_group(j, &shared->factors, group);
+    }
+}
+
+/* For fewer groups than threads: all are factored at once, and then all their chunks divided. */
+static fl_status run_in_two_phases(fl_context *context, job *j)
+{
+    const fl_plan *plan = &j->plan;
+    j->shared = fl_allocate(scratch_offset(plan, plan->groups));
+    if (!j->shared)
+        return FL_NO_MEMORY;
+    fl_status status =
+        fl_parallel_for(context, &(fl_loop){start_groups, j, plan->groups, plan->factor_cycles, 0});
+    if (status == FL_OK)
+        status = divide_chunks(context, j, plan->groups);
+    fl_free(j->shared);
+    return status;
+}
+
+/* The cycles that a loop takes, in rounds of one item per thread. */
+static double duration(const fl_context *context, ptrdiff_t items, double item_cycles)
+{
+    const int threads = fl_threads_for(context, (double)items * item_cycles);
+    return (double)fl_ceil_div(items, threads) * item_cycles;
+}
+
+/* Shares the work out in the way that should end first. */
+static fl_status run_job(fl_context *context, job *j)
+{
+    const fl_plan *plan = &j->plan;
+    const ptrdiff_t groups = plan->groups, chunks = plan->chunks;
+    const double factor = plan->factor_cycles, chunk = plan->chunk_cycles;
+    const double whole = factor + (double)chunks * chunk, shared = plan->shared_cycles;
+    const double team_factor = factor - shared + shared / fl_threads_for(context, shared);
+
+    const double by_groups = 0.9 * duration(context, groups, whole); /* it has the fewest joins */
+    const double as_team = (double)groups * (team_factor + duration(context, chunks, chunk));
+    if (groups > 1 && groups < context->threads &&
+        duration(context, groups, factor) + duration(context, groups * chunks, chunk) <
+            fmin(by_groups, as_team))
+        return run_in_two_phases(context, j);
+    if (as_team < by_groups)
+        return run_as_team(context, j);
+    return fl_parallel_for(context, &(fl_loop){run_groups, j, groups, whole, plan->scratch_bytes});
 }
 
 fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_findings *findings)
@@ -341,28 +416,12 @@ fl_status fl_run_systems(fl_context *context, const fl_systems *systems, fl_find
     if (systems->method == FL_BAND_1 || systems->method == FL_BAND_3)
         return fl_solve_bands(context, systems, findings);
     job j = {.findings = findings};
-    const fl_plan *plan = &j.plan;
     fl_make_plan(context, systems, &j.plan);
     /* LAPACK has threads of its own, which ours would only fight with. */
     if (systems->regime == FL_LAPACK)
         context->threads = 1;
 
-    /* The time of each way to share the work out, in rounds of one item per thread. */
-    const double solve_cycles = (double)plan->chunks * plan->chunk_cycles;
-    const double group_cycles = plan->factor_cycles + solve_cycles;
-    const double by_groups = (double)fl_ceil_div(plan->groups, context->threads) * group_cycles;
-    const double chunk_rounds =
-        (double)fl_ceil_div(plan->chunks, fl_threads_for(context, solve_cycles));
-    const double saved =
-        plan->shared_cycles * (1 - 1.0 / fl_threads_for(context, plan->shared_cycles));
-    const double by_team =
-        (double)plan->groups * (plan->factor_cycles - saved + chunk_rounds * plan->chunk_cycles);
-
-    const fl_status status =
-        by_team < 0.9 * by_groups
-            ? run_as_team(context, &j)
-            : fl_parallel_for(context, &(fl_loop){run_groups, &j, plan->groups, group_cycles,
-                                                  plan->scratch_bytes});
+    const fl_status status = run_job(context, &j);
     if (status == FL_OK && systems->method == FL_CHOLESKY && systems->x && !systems->b)
         return fl_mirror_upper(context, systems->type, systems->x);
     return status;
