@@ -107,6 +107,21 @@ def test_threads_share_out_single_items(simd, count):
             check_put(a, indices, 0.1, True)
 
 
+@pytest.mark.parametrize("count", [9, 64])
+@pytest.mark.parametrize("shape", [(50_000,), (900, 17)])
+def test_large_teams_sort_the_indices_by_owner(simd, shape, count):
+    rng = np.random.default_rng(0)
+    a = random_array(rng, shape, "f")[::-1]
+    places = rng.integers(-len(a), len(a), (401, 401))
+    values = random_array(rng, a[places].shape, "f")
+    with threads(count):
+        check_put(a, places, values, True)
+        check_put(a, places, values[0], False)
+        check_put(a, np.sort(places, None), 0.1, True)
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            index_add(a, places, np.float32(3e38))
+
+
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("count", [2, 5])
 def test_threads_skip_blocks_of_ordered_indices(simd, count, step):

@@ -1,7 +1,16 @@
 indexing_drivers = declare_dependency(
   link_with: static_library(
     'indexing_drivers',
-    files('count.c', 'nest.c', 'nonzero.c', 'schedule.c', 'selection.c', 'transfer.c', 'view.c'),
+    files(
+      'count.c',
+      'deal.c',
+      'nest.c',
+      'nonzero.c',
+      'schedule.c',
+      'selection.c',
+      'transfer.c',
+      'view.c',
+    ),
     c_args: strict_args,
     link_with: indexing_kernels,
     dependencies: runtime,

@@ -1,5 +1,7 @@
 #include "drivers/indexing/schedule.h"
 
+#include "drivers/indexing/deal.h"
+
 enum {
     CACHE_BYTES = 256 << 10, /* what a loop may count on finding in the second cache */
     TILE_BYTES = 32 << 10,   /* per offset, which bounds the time between polls */
@@ -8,6 +10,7 @@ enum {
     SHARE_BYTES = 4096,      /* the least that a thread should get of a slice of the target */
     PAGE_BYTES = 4096,
     ITEMS_PER_THREAD = 8,
+    FEWEST_DEALT_OWNERS = 8, /* for fewer, sorting costs more than sifting does */
     FEW_OFFSETS = 1024,
     SAMPLE = 64, /* offsets to judge the rest by */
 };
@@ -281,6 +284,18 @@ static void appoint_owners(fl_schedule *schedule, offset_pattern pattern, int th
         schedule->granule_bits++;
 }
 
+/* Returns whether there are enough threads, offsets and granules for that. */
+static bool deal_to_owners(fl_schedule *schedule, offset_pattern pattern, int threads)
+{
+    const ptrdiff_t most = fl_min(pattern.span / SHARE_BYTES, FL_MAX_OWNERS);
+    const ptrdiff_t owners = fl_min(threads / fl_tile_count(&schedule->tiling), most);
+    if (fl_min(owners, pattern.axis.length / FL_DECK_LENGTH) < FEWEST_DEALT_OWNERS)
+        return false;
+    schedule->owners = (int)owners;
+    schedule->granule_bits = 10; /* small, so that even ordered indices reach every owner */
+    return schedule->deals = true;
+}
+
 /* Threads split what is written, so that they need no atomics and sums keep their order. */
 static void divide(fl_schedule *schedule, const fl_context *context, const fl_transfer *transfer,
                    offset_pattern pattern, offset_habits habits)
@@ -312,9 +327,14 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
         tiling->run_tile * tiling->rows_tile * schedule->item_size >= FL_CACHE_LINE;
     /* Stores of one value may run in any order, once threads would seldom meet in a line. */
     if (stores_one_slice(transfer) && !habits.repeats && !has_slices &&
-        pattern.span > 8 * CACHE_BYTES)
+        pattern.span > 8 * CACHE_BYTES) {
         divide_positions(schedule, transfer, pattern, threads);
-    else if (has_slices || (!habits.repeats && touches_more(pattern, 8 * CACHE_BYTES)))
+        return;
+    }
+    if ((has_slices || !habits.repeats) && !transfer->fields &&
+        deal_to_owners(schedule, pattern, threads))
+        return;
+    if (has_slices || (!habits.repeats && touches_more(pattern, 8 * CACHE_BYTES)))
         appoint_owners(schedule, pattern, threads);
 }
 
@@ -341,10 +361,11 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl
 
     schedule->part_length = fl_positions(selection);
     schedule->owners = 1;
+    schedule->deals = false;
     schedule->slice_by_slice = target_overlaps_itself(transfer);
     if (!schedule->slice_by_slice)
         divide(schedule, context, transfer, pattern, habits);
-    schedule->survey = schedule->owners > 1 && habits.creeps;
+    schedule->survey = schedule->owners > 1 && !schedule->deals && habits.creeps;
     schedule->tiles = fl_tile_count(tiling);
     schedule->parts = fl_ceil_div(fl_positions(selection), schedule->part_length);
 }

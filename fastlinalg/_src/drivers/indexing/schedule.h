@@ -13,6 +13,7 @@ typedef struct {
     int owners, granule_bits; /* an owner has granules of 2^granule_bits bytes */
     ptrdiff_t batch_length;   /* the most offsets to a kernel call */
     bool prefetch;
+    bool deals;  /* whether the offsets are sorted by owner first, or each owner sifts them all */
     bool survey; /* whether owners can expect to skip whole blocks of offsets */
     /* Slices of the target overlap, so one thread must finish each before the next. */
     bool slice_by_slice;

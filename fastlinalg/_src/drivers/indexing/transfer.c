@@ -3,11 +3,12 @@
 
 #include <fenv.h>
 
+#include "drivers/indexing/deal.h"
 #include "drivers/indexing/schedule.h"
 #include "drivers/indexing/tables.h"
 #include "runtime/scratch.h"
 
-enum { BLOCKS_PER_POLL = 4 };
+enum { BLOCKS_PER_POLL = 4, DECKS_PER_THREAD = 2 };
 
 static const double SHORT_SHARE_CYCLES = 2e6;
 static const ptrdiff_t SCATTERED = PTRDIFF_MIN;
@@ -20,6 +21,9 @@ typedef struct {
     /* If there was a survey: for each block, an offset in its one granule, or SCATTERED. */
     ptrdiff_t *homes;
     char *scratch; /* if several loops share it; else each has its own */
+    /* If the offsets are dealt: those of the present round. */
+    fl_deck *decks;
+    ptrdiff_t deck_count;
     volatile fl_outcome *outcome;
 } transfer_job;
 
@@ -36,7 +40,8 @@ typedef struct {
 static bool lists_dense_offsets(const transfer_job *job, const offset_block *block)
 {
     const fl_view *dense = &job->transfer->dense_slices;
-    return dense->ndim > 1 || (block->count < block->selected && dense->strides[0] != 0);
+    const bool has_gaps = job->decks || block->count < block->selected;
+    return dense->ndim > 1 || (has_gaps && dense->strides[0] != 0);
 }
 
 static void keep_owned(const transfer_job *job, offset_block *block, int number)
@@ -172,6 +177,21 @@ static bool run_item(const transfer_job *job, ptrdiff_t item, offset_block *bloc
     return done == limit;
 }
 
+/* Clearing is much slower than testing. */
+static void clear_exceptions(void)
+{
+    if (fetestexcept(FE_OVERFLOW | FE_INVALID))
+        feclearexcept(FE_OVERFLOW | FE_INVALID);
+}
+
+static void note_exceptions(const transfer_job *job)
+{
+    if (fetestexcept(FE_OVERFLOW))
+        job->outcome->overflowed = true;
+    if (fetestexcept(FE_INVALID))
+        job->outcome->made_nan = true;
+}
+
 static size_t scratch_bytes(const transfer_job *job)
 {
     size_t bytes = 0;
@@ -194,16 +214,28 @@ static void run_bundles(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
         begin = begin * job->items / job->bundles;
         end = end * job->items / job->bundles;
     }
-    /* Clearing is much slower than testing. */
-    if (fetestexcept(FE_OVERFLOW | FE_INVALID))
-        feclearexcept(FE_OVERFLOW | FE_INVALID);
+    clear_exceptions();
     for (ptrdiff_t item = begin; item < end && !job->outcome->invalid; item++)
         if (!run_item(job, item, &block, worker))
             job->outcome->invalid = true;
-    if (fetestexcept(FE_OVERFLOW))
-        job->outcome->overflowed = true;
-    if (fetestexcept(FE_INVALID))
-        job->outcome->made_nan = true;
+    note_exceptions(job);
+}
+
+static void run_dealt_items(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    (void)worker;
+    const transfer_job *job = data;
+    clear_exceptions();
+    for (ptrdiff_t item = begin; item < end && !job->outcome->invalid; item++) {
+        const ptrdiff_t owner = item % job->schedule.owners;
+        const fl_tile tile = fl_tile_at(&job->schedule.tiling, item / job->schedule.owners);
+        for (fl_deck *deck = job->decks; deck < job->decks + job->deck_count; deck++) {
+            const offset_block block = {.offsets = deck->offsets,
+                                        .dense_offsets = deck->dense_offsets};
+            apply_to_tile(job, &tile, &block, deck->starts[owner], deck->starts[owner + 1]);
+        }
+    }
+    note_exceptions(job);
 }
 
 static fl_status survey(fl_context *context, transfer_job *job)
@@ -230,6 +262,29 @@ static fl_status run_job(fl_context *context, transfer_job *job)
     const fl_loop loop = {run_bundles, job, job->bundles, schedule->cycles / (double)job->bundles,
                           job->scratch ? 0 : scratch_bytes(job)};
     return fl_parallel_for(context, &loop);
+}
+
+/* In rounds, which keep the decks in the caches and their memory small. */
+static fl_status run_dealt(fl_context *context, transfer_job *job)
+{
+    const fl_schedule *schedule = &job->schedule;
+    const ptrdiff_t count = job->transfer->selection.count;
+    const ptrdiff_t items = schedule->tiles * schedule->owners;
+    const ptrdiff_t round = fl_min(count, DECKS_PER_THREAD * items * FL_DECK_LENGTH);
+    const double offset_cycles = schedule->cycles / (double)count / (double)items;
+    job->decks = fl_allocate((size_t)fl_ceil_div(round, FL_DECK_LENGTH) * sizeof *job->decks);
+    fl_status status = job->decks ? FL_OK : FL_NO_MEMORY;
+    for (ptrdiff_t first = 0; first < count && status == FL_OK; first += round) {
+        const ptrdiff_t length = fl_min(round, count - first);
+        const fl_loop loop = {run_dealt_items, job, items, offset_cycles * (double)length, 0};
+        job->deck_count = fl_ceil_div(length, FL_DECK_LENGTH);
+        status = fl_deal(context, job->transfer, schedule->owners, schedule->granule_bits, first,
+                         length, job->decks, &job->outcome->invalid);
+        if (status == FL_OK)
+            status = fl_parallel_for(context, &loop);
+    }
+    fl_free(job->decks);
+    return status;
 }
 
 /* A loop for each field, on scratch that is allocated before the first is written. */
@@ -278,7 +333,7 @@ fl_status fl_run_transfer(fl_context *context, const fl_transfer *transfer, fl_o
     else if (transfer->check_first)
         status = fl_check_indices(context, selection, &outcome->invalid);
     if (status == FL_OK && !outcome->invalid)
-        status = run_job(context, &job);
+        status = (job.schedule.deals ? run_dealt : run_job)(context, &job);
     fl_free(job.homes);
     return status;
 }
