@@ -107,6 +107,18 @@ def test_threads_share_out_single_items(simd, count):
             check_put(a, indices, 0.1, True)
 
 
+def test_sums_into_one_scattered_slice(simd):
+    rng = np.random.default_rng(0)
+    a = np.asfortranarray(random_array(rng, (50, 4, 3), "f"))
+    check_put(a, np.full(5000, 7), random_array(rng, (5000, 4, 3), "f"), True)
+
+
+def test_threads_fill_in_any_order(simd):
+    a = random_array(np.random.default_rng(0), (100_000,), "d")
+    with threads(3):
+        check_put(a, np.arange(300_000) * 6 % 99_998, 2.5, False)
+
+
 @pytest.mark.parametrize("count", [9, 64])
 @pytest.mark.parametrize("shape", [(50_000,), (900, 17)])
 def test_large_teams_sort_the_indices_by_owner(simd, shape, count):

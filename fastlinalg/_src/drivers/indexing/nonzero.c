@@ -1,6 +1,8 @@
 /* Listing nonzeros: count each part, sum the counts, then let every part write its own range. */
 #include "drivers/indexing/nonzero.h"
 
+#include <math.h>
+
 #include "drivers/indexing/tables.h"
 
 enum { PARTS_PER_THREAD = 8, MIN_PART_LENGTH = 64, BLOCKS_PER_POLL = 64, MIN_SLAB = 16 };
@@ -112,8 +114,10 @@ static fl_status scan(fl_context *context, fl_task *task, const scan_job *job,
 {
     const fl_view *array = job->array;
     const fl_census *census = job->census;
-    const bool contiguous = array->strides[array->ndim - 1] == job->test.size;
-    const double cycles = (double)census->size * (job->test.size / 12.0 + (contiguous ? 0 : 3));
+    const int last = array->ndim - 1;
+    const double copying =
+        array->strides[last] == job->test.size ? fmin(8 / (double)array->shape[last], 3) : 3;
+    const double cycles = (double)census->size * (job->test.size / 12.0 + copying);
     const size_t buffer = (size_t)(fl_min(FL_SCAN_ITEMS, census->size) * job->test.size);
     const fl_loop loop = {task, job, census->parts, (cycles + writing_cycles) / census->parts,
                           buffer};

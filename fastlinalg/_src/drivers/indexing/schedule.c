@@ -117,16 +117,48 @@ static int choose_item(fl_nest *slice, const fl_transfer *transfer)
     return (int)size;
 }
 
+/* What a few consecutive offsets suggest about the rest. It steers the speed, never the result. */
+typedef struct {
+    bool repeats; /* whether they keep returning to a few slices */
+    bool chains;  /* whether most neighbours are the same */
+    bool jumps;   /* whether neighbours are pages apart, so that the CPU cannot foresee them */
+    bool creeps;  /* whether nearly all neighbours are within two lines of each other */
+} offset_habits;
+
+static offset_habits habits_of(fl_isa isa, const fl_selection *selection, double cycles)
+{
+    ptrdiff_t offsets[SAMPLE], work[FL_WORK_BYTES(SAMPLE) / sizeof(ptrdiff_t)];
+    if (cycles < SAMPLING_CYCLES || selection->census || selection->count < SAMPLE ||
+        fl_select(isa, selection, (selection->count - SAMPLE) / 2, SAMPLE, offsets, work) < 0)
+        return (offset_habits){.repeats = true};
+    uint8_t last_seen[256] = {0};
+    int repeats = 0, chains = 0, jumps = 0, steps = 0;
+    for (int i = 1; i < SAMPLE; i++) {
+        uint8_t *slot = &last_seen[(uint64_t)offsets[i] * 0x9e3779b97f4a7c15 >> 56];
+        const bool is_new = offsets[*slot] != offsets[i];
+        *slot = (uint8_t)i;
+        repeats += !is_new;
+        chains += offsets[i] == offsets[i - 1];
+        jumps += is_new & (fl_abs(offsets[i] - offsets[i - 1]) > PAGE_BYTES);
+        steps += fl_abs(offsets[i] - offsets[i - 1]) <= 2 * FL_CACHE_LINE;
+    }
+    return (offset_habits){repeats > SAMPLE / 2, chains > SAMPLE / 2, jumps > SAMPLE / 2,
+                           steps > SAMPLE - 4};
+}
+
 /* The innermost loop goes along a slice, or, with a run of one item, across the offsets. */
-static fl_axis choose_run(fl_nest *slice, fl_axis offsets, fl_action action, int size)
+static fl_axis choose_run(fl_nest *slice, fl_axis offsets, offset_habits habits, fl_action action,
+                          int size)
 {
     for (int i = 0; i < slice->ndim; i++)
         if (is_contiguous(slice->axes[i], size) &&
             (offsets.length > 2 || slice->axes[i].length > 8))
             return fl_nest_remove(slice, i);
     const int best = cheapest_axis(slice, action);
+    /* Sums that follow each other into one item each wait for the last. */
+    const ptrdiff_t waiting = habits.chains && !moves_data(action) ? 2 * FL_CACHE_LINE : 0;
     const bool along =
-        best >= 0 && loop_cost(slice->axes[best], action) <= loop_cost(offsets, action);
+        best >= 0 && loop_cost(slice->axes[best], action) <= loop_cost(offsets, action) + waiting;
     return fl_nest_remove(slice, along ? best : -1);
 }
 
@@ -148,9 +180,9 @@ static ptrdiff_t clamp(ptrdiff_t value, ptrdiff_t low, ptrdiff_t high)
 static ptrdiff_t crossed_length(fl_axis axis)
 {
     const ptrdiff_t stride = fl_max(fl_abs(axis.array_stride), fl_abs(axis.dense_stride));
-    return stride >= PAGE_BYTES      ? CROSSED_ITEMS / 4
-           : stride >= FL_CACHE_LINE ? CROSSED_ITEMS
-                                     : 8 * CROSSED_ITEMS;
+    return stride >= PAGE_BYTES || conflicts(axis) ? CROSSED_ITEMS / 4
+           : stride >= FL_CACHE_LINE               ? CROSSED_ITEMS
+                                                   : 8 * CROSSED_ITEMS;
 }
 
 /* The tile that cuts an axis into as many pieces as `most` does, but into equal ones. */
@@ -216,32 +248,6 @@ static void split_axis(const fl_tiling *tiling, fl_axis axis, fl_action action, 
     const ptrdiff_t most = fl_max(pieces, written * axis.length / SHARE_BYTES);
     const ptrdiff_t enough = fl_ceil_div(fl_round_up(tiles, wanted), tiles / pieces);
     *tile = fl_ceil_div(axis.length, fl_min(enough, most));
-}
-
-/* What a few consecutive offsets suggest about the rest. It steers the speed, never the result. */
-typedef struct {
-    bool repeats; /* whether they keep returning to a few slices */
-    bool jumps;   /* whether neighbours are pages apart, so that the CPU cannot foresee them */
-    bool creeps;  /* whether nearly all neighbours are within two lines of each other */
-} offset_habits;
-
-static offset_habits habits_of(fl_isa isa, const fl_selection *selection, double cycles)
-{
-    ptrdiff_t offsets[SAMPLE], work[FL_WORK_BYTES(SAMPLE) / sizeof(ptrdiff_t)];
-    if (cycles < SAMPLING_CYCLES || selection->census || selection->count < SAMPLE ||
-        fl_select(isa, selection, (selection->count - SAMPLE) / 2, SAMPLE, offsets, work) < 0)
-        return (offset_habits){true, false, false};
-    uint8_t last_seen[256] = {0};
-    int repeats = 0, jumps = 0, steps = 0;
-    for (int i = 1; i < SAMPLE; i++) {
-        uint8_t *slot = &last_seen[(uint64_t)offsets[i] * 0x9e3779b97f4a7c15 >> 56];
-        const bool is_new = offsets[*slot] != offsets[i];
-        *slot = (uint8_t)i;
-        repeats += !is_new;
-        jumps += is_new & (fl_abs(offsets[i] - offsets[i - 1]) > PAGE_BYTES);
-        steps += fl_abs(offsets[i] - offsets[i - 1]) <= 2 * FL_CACHE_LINE;
-    }
-    return (offset_habits){repeats > SAMPLE / 2, jumps > SAMPLE / 2, steps > SAMPLE - 4};
 }
 
 static bool stores_one_slice(const fl_transfer *transfer)
@@ -327,7 +333,7 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
         tiling->run_tile * tiling->rows_tile * schedule->item_size >= FL_CACHE_LINE;
     /* Stores of one value may run in any order, once threads would seldom meet in a line. */
     if (stores_one_slice(transfer) && !habits.repeats && !has_slices &&
-        pattern.span > 8 * CACHE_BYTES) {
+        pattern.span > (habits.jumps ? 8 : 1) * CACHE_BYTES) {
         divide_positions(schedule, transfer, pattern, threads);
         return;
     }
@@ -345,16 +351,18 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl
     fl_tiling *tiling = &schedule->tiling;
     fl_nest *slice = &tiling->outer;
 
+    const double bytes = (double)fl_nest_size(&transfer->slice) * (double)transfer->item_size;
+    const offset_habits habits =
+        habits_of(context->isa, selection, (double)selection->count * (8 + bytes));
     *slice = transfer->slice;
     schedule->item_size = choose_item(slice, transfer);
-    tiling->run = choose_run(slice, pattern.axis, transfer->action, schedule->item_size);
+    tiling->run = choose_run(slice, pattern.axis, habits, transfer->action, schedule->item_size);
     tiling->rows = fl_nest_remove(slice, cheapest_axis(slice, transfer->action));
     choose_tile(schedule, pattern, selection->census);
     schedule->cycles =
         (double)selection->count * slice_cycles(schedule, pattern, transfer->action) +
         0.25 * (double)fl_positions(selection);
 
-    const offset_habits habits = habits_of(context->isa, selection, schedule->cycles);
     schedule->prefetch = tiling->run.length > 1
                              ? pattern.span > CACHE_BYTES
                              : habits.jumps && touches_more(pattern, 4 * CACHE_BYTES);

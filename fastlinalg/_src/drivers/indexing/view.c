@@ -28,7 +28,8 @@ static rectangle rectangle_at(const fl_view *view, ptrdiff_t position, ptrdiff_t
             found.rows = (fl_axis){fl_min(limit / found.run.length, length - coordinate),
                                    view->strides[axis], found.run.length * step};
     }
-    if (found.run.length < SHORT_ROW && found.rows.length > found.run.length)
+    const bool is_one_move = found.run.array_stride == step && found.run.length * step >= 16;
+    if (found.run.length < SHORT_ROW && !is_one_move && found.rows.length > found.run.length)
         return (rectangle){found.offset, found.run, found.rows};
     return found;
 }

@@ -45,22 +45,6 @@ FL_INLINE uint64_t test_word(const char *items, int size, uint64_t significant)
            merge_pairs(test_lanes(items + 8 * WORD_ITEMS, 8, significant)) << 32;
 }
 
-/* Counts whole words of items that lie `stride` bytes apart, as if the gaps were insignificant
- * bytes of wider items. */
-FL_INLINE ptrdiff_t count_spaced(int size, int stride, uint64_t significant, const char *items,
-                                 ptrdiff_t length)
-{
-    unsigned char bytes[8];
-    store_u64(bytes, significant);
-    for (int i = 0; i < 8; i++)
-        bytes[i] = i % stride < size ? bytes[i] : 0;
-    significant = load_u64(bytes);
-    ptrdiff_t total = 0;
-    for (ptrdiff_t i = 0; i < length; i += WORD_ITEMS)
-        total += count_bits(test_lanes(items + i * stride, stride, significant));
-    return total;
-}
-
 FL_INLINE ptrdiff_t count_run(int size, uint64_t significant, const char *items, fl_axis run)
 {
     ptrdiff_t total = 0, i = 0;
@@ -74,10 +58,11 @@ FL_INLINE ptrdiff_t count_run(int size, uint64_t significant, const char *items,
         }
         for (; i < run.length; i++)
             total += is_nonzero(items + i * size, size, significant);
-    } else if (size <= 4 && run.array_stride == 2 * size) {
-        /* No gap follows the last item. */
-        i = (run.length - 1) / WORD_ITEMS * WORD_ITEMS;
-        total = count_spaced(size, 2 * size, significant, items, i);
+    } else if (size <= 8 && run.array_stride == 2 * size) {
+        /* The gaps are tested too, and masked out. None follows the last item. */
+        for (; i + WORD_ITEMS / 2 < run.length; i += WORD_ITEMS / 2)
+            total +=
+                count_bits(test_word(items + 2 * i * size, size, significant) & 0x5555555555555555);
     }
     for (; i + 4 <= run.length; i += 4)
         FL_UNROLL_FOR (int k = 0; k < 4; k++)
