@@ -24,7 +24,7 @@ requirements:
     - meson-python >=0.18
     - meson >=1.4
     - cython >=3.1
-    - numpy >=2.0
+    - numpy >=2.0.2
     - scipy >=1.15
     - if: linux
       then: libgomp
@@ -32,7 +32,7 @@ requirements:
       then: llvm-openmp
   run:
     - python
-    - numpy >=2.0
+    - numpy >=2.0.2
     - scipy >=1.15
     - threadpoolctl >=3.5
 
