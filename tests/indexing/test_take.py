@@ -46,10 +46,11 @@ def test_large_calls(simd, layout, shape):
                 assert_same(take(a, indices, axis), np.take(a, indices, axis))
 
 
+@pytest.mark.parametrize("items", [int, object])
 @pytest.mark.parametrize("dtype", INTEGERS)
-def test_extreme_indices_wrap_and_clip(simd, dtype):
+def test_extreme_indices_wrap_and_clip(simd, dtype, items):
     extremes = [np.iinfo(dtype).min, np.iinfo(dtype).max] * 9
-    a, indices = np.arange(7), np.array(extremes, dtype)
+    a, indices = np.arange(7, dtype=items), np.array(extremes, dtype)
     assert take(a, indices, mode="wrap").tolist() == [i % 7 for i in extremes]
     assert take(a, indices, mode="clip").tolist() == [min(max(i, 0), 6) for i in extremes]
 

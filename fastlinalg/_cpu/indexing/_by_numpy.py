@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from fastlinalg.indexing._plan import Plan
 
 
-def gather(plan: Plan, mode: Any) -> Array:
+def gather(plan: Plan, mode: str) -> Array:
     """Return the selected slices in C order."""
     result = empty(plan.shape, plan.view.dtype)
     if result.size and mode != "raise":
-        np.take(plan.view, plan.indices[0], plan.axes[0], result, mode)
+        axis = plan.axes[0]
+        np.take(plan.view, _bounded(plan.indices[0], plan.view.shape[axis], mode), axis, result)
     elif result.size:
         array, key = _flat_selection(plan)
         in_order = _indices_first(result, plan)
@@ -42,6 +43,12 @@ def add(plan: Plan, values: Array) -> bool:
         array[key] = before
         raise
     return True
+
+
+def _bounded(indices: Array, length: int, mode: str) -> Array:
+    """Wrap or clip. NumPy wraps by repeated subtraction, and misreads or refuses uint64."""
+    wide = indices.astype(np.uint64 if indices.dtype.kind == "u" else np.int64)
+    return np.asarray(wide % length if mode == "wrap" else wide.clip(0, length - 1), np.intp)
 
 
 def _flat_selection(plan: Plan) -> tuple[Array, tuple[Array, ...]]:
