@@ -253,8 +253,8 @@ def test_gathering_and_scattering(check, rng, dtype):
         length, index_type = a.shape[axis], samples.pick(rng, [np.intp] * 8 + samples.INTEGERS)
         indices = rng.integers(0, length, size(rng, 100))
         indices[[0, -1]] = rng.permutation([0, length - 1])
-        indices = np.minimum(indices, min(np.iinfo(index_type).max, length)).astype(index_type)
         source, mask = np.take(a, indices, axis), rng.random(a.shape[: axis + 1]) < rng.random()
+        indices = np.minimum(indices, min(np.iinfo(index_type).max, length)).astype(index_type)
         mode = samples.pick(rng, ["raise", "wrap", "clip"])
 
         check(indexing.take, a, indices, axis, out=source, mode=mode)

@@ -19,6 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import LAYOUTS
+from support.requirements import is_older
 
 from fastlinalg.spatial import distance as ours
 
@@ -35,7 +36,13 @@ SHAPES = [
 ]
 
 
+def skip_where_scipy_is_wrong(metric, weighted):
+    if metric == "yule" and weighted and is_older("scipy", "1.16.0"):
+        pytest.skip("this SciPy rounds the weighted counts of yule to integers")
+
+
 def assert_all_functions_agree(metric, x, y, dtype, **options):
+    skip_where_scipy_is_wrong(metric, "w" in options)
     tolerance = promised(metric, dtype, options.get("p", 2))
     want = theirs.cdist(x, y, metric, **options)
     rows, columns = np.arange(70) % len(x), np.arange(70) % len(y)
@@ -133,6 +140,7 @@ def test_every_dtype_in_the_other_byte_order(simd, code):
 
 @pytest.mark.parametrize("metric", BOOLEAN_METRICS)
 def test_weighted_boolean_metrics_of_other_values(metric):
+    skip_where_scipy_is_wrong(metric, weighted=True)
     x, w = np.round(np.abs(normal(9, 20)) * 2), np.abs(normal(20))
     assert_allclose(ours.pdist(x, metric, w=w), theirs.pdist(x, metric, w=w), rtol=1e-12)
 

@@ -9,12 +9,13 @@ DELIBERATE = {
     "test_hamming_unequal_length_with_w",  # the wording of an error
     "test_sqeuclidean_dtypes",  # two-vector functions return float64
 }
+REMOVED_METRICS = ("kulczynski1", "sokalmichener")  # which older SciPy has, and tests
 
 
 def test_only_deliberate_differences_fail():
     failed, passed = failures_in_scipys_tests(
         "spatial.distance", "scipy.spatial.tests.test_distance"
     )
-    assert failed <= DELIBERATE
+    assert all(any(m in test for m in REMOVED_METRICS) for test in failed - DELIBERATE), failed
     assert "test_sqeuclidean_dtypes" in failed, "our functions were not swapped in"
     assert passed > 300

@@ -117,5 +117,5 @@ def assert_same(got, want, note=""):
     if got.dtype.hasobject or got.dtype.char in "gG":
         assert got.tolist() == want.tolist(), note
     else:
-        same_bits = got.tobytes() == want.tobytes()
+        same_bits = got.ravel().tobytes() == want.ravel().tobytes()
         assert same_bits, f"{note}\n{got}\n{want}"

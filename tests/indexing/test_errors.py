@@ -57,7 +57,8 @@ def a():
     ids=str,
 )
 def test_bad_keys(a, key, error, message):
-    with pytest.raises(error):
+    # Where nothing is selected, older NumPy only warns of an index out of range.
+    with pytest.raises((error, DeprecationWarning)):
         a[key]
     for array in (a, a.astype(object)):
         with pytest.raises(error, match=message):

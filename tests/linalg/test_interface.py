@@ -21,6 +21,7 @@ from support.matrices import (
     random,
     with_condition,
 )
+from support.requirements import is_older
 
 from fastlinalg import linalg
 from fastlinalg._cpu.linalg import _structure, _systems
@@ -137,6 +138,8 @@ def test_empty_input(batch, n):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("first", "?bHilefdgFDG")
 def test_result_types_are_those_of_scipy(first):
+    if first in "gG" and is_older("scipy", "1.17.0"):
+        pytest.skip("this SciPy's lu refuses long doubles")
     a = np.array([[1, 0], [0, 1]], first)
     for second in "bifdF":
         b = np.array([[1], [2]], second)

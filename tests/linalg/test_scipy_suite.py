@@ -1,6 +1,7 @@
 """SciPy's own installed tests, run on our functions."""
 
 from support.process import failures_in_scipys_tests
+from support.requirements import is_older
 
 SELECTION = {
     "test_basic": ["TestSolve", "TestSolveTriangular", "TestInv", "TestDet", "TestOverwrite"],
@@ -18,6 +19,12 @@ DIFFERENT = {
     "TestLUFactor::test_hrectangular": "expects LAPACK's rounding error in an element that is 0",
     "TestLUFactor::test_hrectangular_complex": "expects LAPACK's rounding error likewise",
 }
+if is_older("scipy", "1.17.0"):
+    DIFFERENT |= {
+        "TestSolve::test_ill_condition_warning": "expects the warning's old words",
+        "TestSolve::test_multiple_rhs": "expects the old meaning of a 3-D b, now a batch",
+        "TestSolve::test_structure_detection": "expects the same bits with and without assume_a",
+    }
 
 
 def test_only_deliberate_differences_fail():

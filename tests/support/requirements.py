@@ -6,6 +6,7 @@ import importlib.util
 import os
 
 import pytest
+from numpy.lib import NumpyVersion
 
 from fastlinalg import _cuda
 
@@ -15,6 +16,11 @@ def unavailable(reason, variable="FASTLINALG_REQUIRE_GPU"):
     if os.environ.get(variable):
         pytest.fail(f"{variable} is set, but {reason}", pytrace=False)
     pytest.skip(reason, allow_module_level=True)
+
+
+def is_older(name, version):
+    """Return whether an installed library, which tests use as a reference, predates a version."""
+    return NumpyVersion(importlib.import_module(name).__version__) < version
 
 
 def need_module(name):
