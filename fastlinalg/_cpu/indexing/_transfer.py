@@ -28,8 +28,11 @@ def cast(values: Any, dtype: np.dtype[Any]) -> Array:
 
 def first_outside(indices: Array, length: int) -> int | None:
     """Return one of `indices` that is out of range for an axis, if there is one."""
-    for (part,) in _passes.slabs(_passes.distinct(indices)):
-        if (outside := part[(part < -length) | (part >= length)]).size:
+    # NumPy 2.0 can crash when it compares an array with a number outside the array's type.
+    wide, least = (np.uint64, 0) if indices.dtype.kind == "u" else (np.int64, -length)
+    for (slab,) in _passes.slabs(_passes.distinct(indices)):
+        part: Array = slab.astype(wide, copy=False)
+        if (outside := part[(part < least) | (part >= length)]).size:
             return int(outside[0])
     return None
 
