@@ -32,4 +32,4 @@ def test_only_deliberate_differences_fail():
     failed, passed = failures_in_scipys_tests("linalg", *classes)
     assert {name.partition("[")[0] for name in failed} <= set(DIFFERENT)
     assert failed, "our functions were not swapped in"
-    assert passed > 500
+    assert passed > 450

@@ -63,6 +63,16 @@ def cho_factor(a, lower):
     return scipy.linalg.cholesky(a, lower), lower
 
 
+def inv(a, **options):
+    """SciPy's takes no `assume_a` in 1.15."""
+    return scipy.linalg.solve(a, np.eye(len(a)), **options) if options else scipy.linalg.inv(a)
+
+
+def take(a, indices, **options):
+    """NumPy 2.0 takes no uint64 indices."""
+    return np.take(a, indices.astype(np.intp), **options)
+
+
 def index(a, key):
     return a[key]
 
