@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_index
 
 from fastlinalg import _backend, _cpu, _validate
@@ -47,6 +48,8 @@ def stored_scalar(backend: ModuleType, plan: Plan, value: object, name: str) -> 
 
 def stored_values(backend: ModuleType, plan: Plan, values: object, name: str) -> Array:
     """Return `values` as ``a[key] = values`` would store them, ready to broadcast."""
+    if type(values) is ndarray and _fit(values, plan):
+        return values
     if plan.is_scalar or (plan.is_basic and isinstance(values, np.generic)):
         return stored_scalar(backend, plan, values, name)
     dtype = plan.view.dtype
@@ -71,12 +74,19 @@ def stored_values(backend: ModuleType, plan: Plan, values: object, name: str) ->
 def added_values(backend: ModuleType, plan: Plan, values: Array, name: str) -> Array:
     """Return `values` in the type in which they are added, ready to broadcast."""
     dtype = plan.view.dtype
+    if dtype.kind in "biufc" and dtype.isnative and _fit(values, plan):
+        return values
     if values.dtype.kind in "SUTVM" and dtype.kind in "biufcmM":
         raise TypeError(f"{name} of dtype {values.dtype} cannot be added to an array of {dtype}")
     if dtype.kind == "M":
         dtype = np.dtype(dtype.str.replace("M", "m", 1))
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
     return _broadcastable(_cast(backend, values, native, name), plan, name)
+
+
+def _fit(values: Array, plan: Plan) -> bool:
+    """Tell the commonest case, in which there is nothing to convert or to check."""
+    return values.dtype is plan.view.dtype and values.shape == plan.shape != ()
 
 
 def _cast(backend: ModuleType, values: object, dtype: np.dtype[Any], name: str) -> Array:

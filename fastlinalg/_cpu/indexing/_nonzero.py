@@ -67,9 +67,12 @@ def nonzero(a: Array, *, flat: bool = False, stacked: bool = False) -> list[Arra
 def count_nonzero(a: Array, axes: tuple[int, ...]) -> Array:
     """Count along `axes`, which stay in the result with length 1."""
     a, bits = _testable(a)
-    shape = [1 if axis in axes else length for axis, length in enumerate(a.shape)]
-    transposed = a.ndim > 1 and abs(a.strides[0]) < abs(a.strides[-1])
-    counts = empty(tuple(shape[::-1]), np.intp).T if transposed else empty(tuple(shape), np.intp)
+    if len(axes) == a.ndim:
+        counts = np.empty((1,) * a.ndim, np.intp)
+    else:
+        shape = tuple([1 if axis in axes else length for axis, length in enumerate(a.shape)])
+        transposed = abs(a.strides[0]) < abs(a.strides[-1])
+        counts = empty(shape[::-1], np.intp).T if transposed else empty(shape, np.intp)
     if a.size:
         _drivers.count_nonzero(a, bits, counts)
     else:
