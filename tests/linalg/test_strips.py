@@ -58,6 +58,16 @@ def test_cholesky_on_any_threads(dtype):
         assert_array_equal(linalg.cholesky(a), up)
 
 
+@pytest.mark.usefixtures("simd")
+def test_a_few_right_hand_sides(dtype):
+    a = random((259, 259), dtype)
+    factors = linalg.lu_factor(a)
+    for columns in 3, 6, 7:
+        b = random((259, columns), dtype)
+        for trans, system in enumerate([a, a.T, adjoint(a)]):
+            assert_solves(system, linalg.lu_solve(factors, b, trans), b)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_and_overwriting(layout):
     a, spd, b = random((150, 150)), dominant(150, np.float64), random((150, 3))

@@ -27,8 +27,6 @@ static const fl_engine *const blocked_engines[FL_TYPE_COUNT][FL_ISA_COUNT] = {
 };
 
 enum {
-    /* Up to this many right-hand sides are faster one by one than padded to a vector. */
-    FEW_COLUMNS = 2,
     CHUNK_BYTES = 16 << 10,
     LAPACK_CHUNK_COLUMNS = 256,
     /* Rows a multiple of this apart would compete for a few sets of the cache. */
@@ -113,6 +111,13 @@ static fl_block factor_layout(const fl_plan *plan)
                                  : padded(plan, a->rows, a->cols);
 }
 
+/* Up to this many right-hand sides are faster one by one than padded to a vector. */
+static ptrdiff_t few_columns(const fl_plan *plan)
+{
+    const ptrdiff_t n = plan->systems->x->rows;
+    return n < 128 ? 2 : n < 256 ? 3 : fl_max(3, 3 * plan->engine->padding / 8);
+}
+
 static fl_block chunk_layout(const fl_plan *plan)
 {
     const fl_systems *s = plan->systems;
@@ -124,7 +129,7 @@ static fl_block chunk_layout(const fl_plan *plan)
     /* An inverse is computed transposed. */
     if (s->regime == FL_LANES)
         return dense(plan, n, cols, lies_by_rows(s->x) == (s->b != NULL));
-    return cols <= FEW_COLUMNS ? dense(plan, n, cols, false) : padded(plan, n, cols);
+    return cols <= few_columns(plan) ? dense(plan, n, cols, false) : padded(plan, n, cols);
 }
 
 /* The bytes per step of a factorization that fetch one group of `stack`, or 0 if that is unwise. */

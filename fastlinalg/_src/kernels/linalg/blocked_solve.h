@@ -1,7 +1,7 @@
 /* Row swaps and triangular solves of one system.
  *
- * Right-hand sides stored by rows go through the register tile. Stored by columns, they are solved
- * one at a time, in a single pass over the triangle in whichever order it lies in memory. */
+ * Right-hand sides stored by rows go through the register tile. Stored by columns, they take
+ * turns, in a single pass over the triangle in whichever order it lies in memory. */
 #ifndef FL_LINALG_BLOCKED_SOLVE_H
 #define FL_LINALG_BLOCKED_SOLVE_H
 
@@ -79,21 +79,23 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
     }
 }
 
-static void solve_vector(const fl_triangle *triangle, real *x)
+static void solve_vectors(const fl_triangle *triangle, const fl_block *block)
 {
     const fl_triangle t = *triangle;
+    const fl_block x = *block;
     ptrdiff_t done = 0;
-    for (; done + TILE_ROWS <= t.block.rows; done += TILE_ROWS)
-        solve_unknowns(&t, x, done, TILE_ROWS);
-    for (; done < t.block.rows; done++)
-        solve_unknowns(&t, x, done, 1);
+    for (; done + TILE_ROWS <= x.rows; done += TILE_ROWS)
+        for (ptrdiff_t j = 0; j < x.cols; j++)
+            solve_unknowns(&t, element(&x, 0, j), done, TILE_ROWS);
+    for (; done < x.rows; done++)
+        for (ptrdiff_t j = 0; j < x.cols; j++)
+            solve_unknowns(&t, element(&x, 0, j), done, 1);
 }
 
 static void solve(const fl_triangle *triangle, const fl_block *block, bool x_is_lower)
 {
     if (is_stored_by_columns(block)) {
-        for (ptrdiff_t j = 0; j < block->cols; j++)
-            solve_vector(triangle, element(block, 0, j));
+        solve_vectors(triangle, block);
         return;
     }
     fl_triangle t = *triangle;
