@@ -290,3 +290,9 @@ def test_slogdet_factors_in_double_precision(single, batch):
         for ours, theirs in zip(linalg.slogdet(laid_out(a)), expected, strict=True):
             assert type(ours) is type(theirs)
             assert_allclose(ours, theirs, rtol=1e-6, strict=True)
+
+
+def test_a_very_wide_matrix():
+    a = random((8, 600_000), np.float32)
+    packed, piv = linalg.lu_factor(a)
+    assert_product(linalg.laswp(a, piv), *linalg.lu_unpack(packed, piv)[1:])

@@ -1,6 +1,7 @@
 """Which regime is the fastest for a job. The choice never depends on the number of threads.
 
-The crossovers were measured on two Zen 4 cores, for every type and x86 instruction set.
+The crossovers were measured on two Zen 4 cores: those of the lanes for every type and x86
+instruction set, and the others mostly with AVX-512.
 """
 
 import functools
@@ -18,8 +19,8 @@ _LANES_ORDER = {1: 6, 2: 15, 4: 23, 8: 31, 16: 44}
 # thread its own.
 _BLOCKED_ORDER = {LU: (200, 700), CHOLESKY: (300, 900)}
 _STRIPS_ORDER = 2048
-_STRIPS_ROWS = 4096  # longer panels of LU leave the second cache
 _COMPLEX_SHARE = 0.65  # of those orders
+_THIN_SIDE = 100  # too few strips or steps for a team
 _PADDING = 16
 # Substitution divides its columns among the threads, and with few of them only memory counts.
 _FACTORED_ORDER = 2048
@@ -48,11 +49,11 @@ def _choose(
     order = math.sqrt(max(rows, _PADDING) * max(cols, _PADDING))
     order /= _COMPLEX_SHARE if is_complex else 1
     single, most = _BLOCKED_ORDER[method]
-    if order <= min(single * math.sqrt(count), most):
+    is_thin = min(rows, cols) <= _THIN_SIDE
+    if order <= (most if is_thin else min(single * math.sqrt(count), most)):
         return BLOCKED
-    if rows > _STRIPS_ROWS:
-        return BLOCKED if order <= most else LAPACK
-    return STRIPS if order <= _STRIPS_ORDER else LAPACK
+    is_wide = cols > 2 * rows  # OpenBLAS is slow at these, and crashes on 8 x 600,000
+    return STRIPS if is_wide or (order <= _STRIPS_ORDER and not is_thin) else LAPACK
 
 
 def choose(
