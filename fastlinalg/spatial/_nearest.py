@@ -89,13 +89,13 @@ def nearest(
     indices = backend.empty(distances.shape, np.intp)
     if distances.size == 0:
         return distances, indices
-    entries = _estimates.entries(x, y, batch) if batch else [((), x, y)]
-    for index, a, b in _progress.steps(entries, math.prod(batch)):
-        if not (parsed and on_kernels):
+    if not (parsed and on_kernels):
+        for index, a, b in _progress.steps(_estimates.entries(x, y, batch), math.prod(batch)):
             _handover.nearest(metric, a, b, distances[index], indices[index], kwargs)
-            continue
-        settled = parsed
-        if parsed.name in _estimates.SCALED_METRICS:
-            [(_, settled, a, b)] = _estimates.settle(parsed, a, b, ())
-        backend.distance.nearest(settled, a, b, distances[index], indices[index])
+    elif parsed.name in _estimates.SCALED_METRICS:
+        parts = _estimates.settle(parsed, x, y, batch)
+        for place, settled, a, b in _progress.steps(parts, len(parts)):
+            backend.distance.nearest(settled, a, b, distances[place], indices[place])
+    else:
+        backend.distance.nearest(parsed, x, y, distances, indices)
     return distances, indices

@@ -1,5 +1,6 @@
 """Distances on the CPU. Throughout, ``y=None`` means the rows of x among themselves."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,14 +10,13 @@ from fastlinalg._cpu import _passes, _runtime
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._gradients import gradients as gradients
 from fastlinalg._cpu.distance._recipes import recipe_for
-from fastlinalg._cpu.distance._rows import both_ready
+from fastlinalg._cpu.distance._rows import ready_for_blocks
 from fastlinalg._cpu.distance._shortcuts import shortcut_for
 from fastlinalg._validate import Array
 
 if TYPE_CHECKING:
     from fastlinalg.spatial._metrics import Metric
 
-_MOST_ROWS_STREAMED = 2  # against so few rows, packing the others costs more than it saves
 _FEWEST_IN_LANES = 24  # fewer rows would leave lanes empty, so the other set takes their place
 _QUERIES_PER_THREAD = 96  # with fewer, a search divides the rows searched instead
 _ROWS_PER_NEIGHBOUR = 256  # in a part of the rows searched, so that its filter has time to tighten
@@ -31,38 +31,37 @@ def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
     """Write the distance from every row of x to every row of y; condensed, if y is None."""
     if out.size == 0:
         return
-    if y is None and x.shape[-2] == 2:
+    m = x.shape[-2]
+    if y is None and m == 2:
         paired(metric, x[..., :1, :], x[..., 1:, :], out)
-    elif y is not None and min(x.shape[-2], y.shape[-2]) <= _MOST_ROWS_STREAMED:
+    elif y is not None and min(m, y.shape[-2]) <= (1 if metric.form is None else 2):
         paired(metric, x[..., None, :], y[..., None, :, :], out)
     else:
-        if y is not None and y.shape[-2] < min(_FEWEST_IN_LANES, x.shape[-2] // 4):
+        if y is not None and y.shape[-2] < min(_FEWEST_IN_LANES, m // 4):
             x, y, out = y, x, out.mT
         recipe = recipe_for(metric, x, y)
-        x, y = both_ready(recipe, x, y)
-        _native.all_pairs(recipe, x, y, out, shortcut_for(recipe, x, y))
+        x, y, raw_y = ready_for_blocks(recipe, x, y)
+        _native.all_pairs(recipe, x, y, out, raw_y, shortcut_for(recipe, x, y))
 
 
 def nearest(metric: "Metric", x: Array, y: Array | None, distances: Array, indices: Array) -> None:
-    """Write each row's nearest rows, as many as the results have columns. There is no batch."""
-    (m, k), n = distances.shape, len(x if y is None else y)
+    """Write each row's nearest rows, as many as the results have columns."""
+    (*batch, m, k), n = distances.shape, (x if y is None else y).shape[-2]
     recipe = recipe_for(metric, x, y)
-    tiled = m > _MOST_ROWS_STREAMED
-    if tiled:
-        x, y = both_ready(recipe, x, y)
-    shortcut = shortcut_for(recipe, x, y, searching=True) if tiled else None
+    x, y, raw_y = ready_for_blocks(recipe, x, y)
+    shortcut = shortcut_for(recipe, x, y, searching=True) if m > 2 else None
 
-    threads = _runtime.threads()
-    segments = min(threads // -(-m // _QUERIES_PER_THREAD), n // (k * _ROWS_PER_NEIGHBOUR))
+    blocks = math.prod(batch) * -(-m // _QUERIES_PER_THREAD)
+    segments = min(_runtime.threads() // blocks, n // (k * _ROWS_PER_NEIGHBOUR))
     if segments <= 1:
-        _native.nearest(recipe, x, y, distances, indices, 1, tiled, shortcut)
+        _native.nearest(recipe, x, y, distances, indices, 1, raw_y, shortcut)
         return
-    found = _cpu.empty((m, segments * k), distances.dtype)
+    found = _cpu.empty((*batch, m, segments * k), distances.dtype)
     where = _cpu.empty(found.shape, indices.dtype)
-    _native.nearest(recipe, x, y, found, where, segments, tiled, shortcut)
-    best = np.argsort(found, kind="stable")[:, :k]
-    distances[...] = np.take_along_axis(found, best, axis=1)
-    indices[...] = np.take_along_axis(where, best, axis=1)
+    _native.nearest(recipe, x, y, found, where, segments, raw_y, shortcut)
+    best = np.argsort(found, kind="stable")[..., :k]
+    distances[...] = np.take_along_axis(found, best, axis=-1)
+    indices[...] = np.take_along_axis(where, best, axis=-1)
 
 
 def to_square(condensed: Array, square: Array) -> None:

@@ -55,7 +55,7 @@ cdef extern from "drivers/distance/distance.h" nogil:
         fl_metric metric
         const fl_shortcut *shortcut
         Py_ssize_t m, n
-        bint same_rows
+        bint same_rows, raw_y
         fl_matrix operands[<int>FL_OPERANDS]
         fl_batch batch
 
@@ -64,9 +64,7 @@ cdef extern from "drivers/distance/distance.h" nogil:
     fl_status fl_prepare(fl_context *context, fl_job *job)
     fl_status fl_paired(fl_context *context, fl_job *job)
     fl_status fl_all_pairs(fl_context *context, fl_job *job)
-    fl_status fl_nearest(
-        fl_context *context, fl_job *job, Py_ssize_t k, Py_ssize_t segments, bint tiled
-    )
+    fl_status fl_nearest(fl_context *context, fl_job *job, Py_ssize_t k, Py_ssize_t segments)
     fl_status fl_paired_gradient(fl_context *context, fl_job *job)
     fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job)
     fl_status fl_mutual_gradient(

@@ -37,7 +37,7 @@ class Recipe:
 def prepare(recipe: Recipe, x: Array, out: Array) -> None: ...
 def paired(recipe: Recipe, x: Array, y: Array, out: Array) -> None: ...
 def all_pairs(
-    recipe: Recipe, x: Array, y: Array | None, out: Array, shortcut: Shortcut | None
+    recipe: Recipe, x: Array, y: Array | None, out: Array, raw_y: bool, shortcut: Shortcut | None
 ) -> None: ...
 def nearest(
     recipe: Recipe,
@@ -46,7 +46,7 @@ def nearest(
     distances: Array,
     indices: Array,
     segments: int,
-    tiled: bool,
+    raw_y: bool,
     shortcut: Shortcut | None,
 ) -> None: ...
 def gradient(

@@ -107,7 +107,7 @@ cdef void start(c.fl_job *job, Recipe recipe, cnp.ndarray shaped, int inner_axes
     """Begin a job whose batch is the shape of an array, less its inner axes."""
     job.metric = recipe.metric
     job.shortcut = NULL
-    job.same_rows = False
+    job.same_rows = job.raw_y = False
     job.batch.axes = shaped.ndim - inner_axes
     for axis in range(job.batch.axes):
         job.batch.shape[axis] = shaped.shape[axis]
@@ -182,12 +182,13 @@ def paired(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
     run(c.fl_paired, &job)
 
 
-def all_pairs(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, shortcut):
+def all_pairs(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, bint raw_y, shortcut):
     cdef c.fl_job job
     cdef c.fl_shortcut room
     cdef int pair_axes = 1 if y is None else 2
     start(&job, recipe, out, pair_axes)
     attach_rows(&job, x, y)
+    job.raw_y = raw_y
     attach(&job, c.FL_OUT, out, pair_axes)
     attach_shortcut(&job, &room, shortcut)
     run(c.fl_all_pairs, &job)
@@ -200,20 +201,21 @@ def nearest(
     cnp.ndarray distances,
     cnp.ndarray indices,
     Py_ssize_t segments,
-    bint tiled,
+    bint raw_y,
     shortcut,
 ):
     cdef c.fl_job job
     cdef c.fl_shortcut room
-    cdef Py_ssize_t k = distances.shape[1] // segments
+    cdef Py_ssize_t k = distances.shape[distances.ndim - 1] // segments
     start(&job, recipe, distances, 2)
     attach_rows(&job, x, y)
+    job.raw_y = raw_y
     attach(&job, c.FL_OUT, distances, 2)
     attach(&job, c.FL_INDICES, indices, 2)
     attach_shortcut(&job, &room, shortcut)
     cdef fl_context context = context_for(&job)
     with nogil:
-        status = c.fl_nearest(&context, &job, k, segments, tiled)
+        status = c.fl_nearest(&context, &job, k, segments)
     check(status)
 
 

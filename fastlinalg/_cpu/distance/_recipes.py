@@ -65,6 +65,8 @@ def _near_one(weights: Array) -> Array:
 def _unweighted(name: str, dtype: np.dtype[Any], columns: int, p: float, base: float) -> Recipe:
     total = 4 * math.log2(base) if name == "jensenshannon" else columns
     steps = _steps(name, p)
+    if columns == 1 and name in ("euclidean", "minkowski") and p > 0:
+        steps = _STEPS["cityblock"]  # the root undoes the power
     if not columns and steps.combine == "HALF":
         steps = steps._replace(combine="FRACTION")  # 0 / 0, as for any row of length 0
     return Recipe(dtype, columns, *steps, total)

@@ -6,6 +6,10 @@ from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._validate import Array
 
 
+# Against no more rows than this, each block of the other set is read once.
+_FEW_ROWS = 96
+
+
 def _ready(recipe: Recipe, a: Array) -> Array:
     """Return rows as tiles need them: the array itself if possible, or else the one copy."""
     if recipe.is_ready(a):
@@ -19,3 +23,10 @@ def both_ready(recipe: Recipe, x: Array, y: Array | None) -> tuple[Array, Array 
     """Return both sets of rows as tiles need them."""
     ready = _ready(recipe, x)
     return ready, None if y is None else ready if y is x else _ready(recipe, y)
+
+
+def ready_for_blocks(recipe: Recipe, x: Array, y: Array | None) -> tuple[Array, Array | None, bool]:
+    """Return the same, and whether y was left for the blocks to make ready, which saves a copy."""
+    if y is None or y is x or x.shape[-2] > (_FEW_ROWS if recipe.form is None else 2):
+        return *both_ready(recipe, x, y), False
+    return _ready(recipe, x), y, not recipe.is_ready(y)

@@ -32,11 +32,7 @@ class Shortcut(NamedTuple):
 # In units of half an epsilon of x.x + y.y, the products err by at most 80 (a run of 64, and 16
 # runs to a fold), and the norms and the centring by 30 more.
 _PRODUCT_ERROR = 110
-_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_TERMS = (
-    256,
-    32,
-    1e8,
-)  # for the products to repay their set-up
+_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_TERMS = 256, 32, 1e8  # to repay the products' set-up
 _CENTRE_SAMPLE, _PAIR_SAMPLE = 31, 128
 _WHITENED_AT_ONCE = 1 << 19  # values, of which a centred copy is made
 _MOST_DOUBTS = 0.02  # of the pairs; each costs as much as ten in a tile
@@ -132,7 +128,7 @@ def _by_whitening(form: Array, x: Array, y: Array | None, searching: bool) -> Sh
         starts = range(0, count, step)
         for start in _progress.steps(starts, len(starts)):
             part = slice(start, start + step)
-            _native.all_pairs(products, source[part] - centre, factor, target[part], None)
+            _native.all_pairs(products, source[part] - centre, factor, target[part], False, None)
         return out
 
     # A whitened row errs by some epsilons of its norm; these keep that within the tolerance.

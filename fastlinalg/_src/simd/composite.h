@@ -16,6 +16,7 @@ FL_INLINE vec vec_sub_fused(vec a, vec b) { return vec_sub(a, b); }
 
 /* vec_add_where(m, a, b)    m ? a + b : a
  * vec_max_abs(a, b)         max(a, |b|) for a >= 0; the result for a NaN is unspecified
+ * vec_max_or_nan(a, b)      max(a, b) for a, b >= 0, and NaN if either is
  * vec_sign(a)               -1 or 1, or a itself if that is 0 or NaN */
 #ifdef FL_TARGET_AVX512
 
@@ -25,6 +26,12 @@ FL_INLINE vec vec_max_abs(vec a, vec b)
 {
     enum { LARGER_MAGNITUDE = 3, CLEAR_SIGN = 8 };
     return MM_REAL(range)(a, b, LARGER_MAGNITUDE | CLEAR_SIGN);
+}
+
+/* As an unsigned integer, any NaN is above infinity. */
+FL_INLINE vec vec_max_or_nan(vec a, vec b)
+{
+    return as_reals(BY_TYPE(_mm512_max_epu32, _mm512_max_epu64)(as_ints(a), as_ints(b)));
 }
 
 FL_INLINE vec vec_sign(vec a)
@@ -38,6 +45,11 @@ FL_INLINE vec vec_sign(vec a)
 
 FL_INLINE vec vec_add_where(mask m, vec a, vec b) { return vec_add(a, vec_keep(m, b)); }
 FL_INLINE vec vec_max_abs(vec a, vec b) { return vec_max(a, vec_abs(b)); }
+
+FL_INLINE vec vec_max_or_nan(vec a, vec b)
+{
+    return vec_or(vec_max(a, b), vec_keep(vec_isnan(vec_add(a, b)), vec_splat((real)NAN)));
+}
 
 FL_INLINE vec vec_sign(vec a)
 {

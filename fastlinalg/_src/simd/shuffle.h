@@ -1,6 +1,7 @@
 /* Operations that move values between lanes, on top of simd.h.
  *
  *   vec_exchange(a, distance)     lane i gets lane i ^ distance, a constant power of two
+ *   vec_blend(a, b, distance)     a, but b in the lanes i for which i & distance is set
  *   vec_unzip(v), vec_zip(v)      two vectors of pairs to one of firsts and one of seconds, and
  *                                 back; the pairs land in whichever lanes are cheapest to reach
  *   vec_sum_across, vec_max_across    the reduction, in every lane
@@ -27,6 +28,23 @@ FL_INLINE vec vec_exchange(vec a, int distance)
 #else
     (void)bytes;
     return MM(shuffle_pd)(a, a, 0x55 & ((1 << VEC_LANES) - 1));
+#endif
+}
+
+FL_INLINE vec vec_blend(vec a, vec b, int distance)
+{
+#if defined(FL_TARGET_AVX512)
+    return vec_select((mask)(0xffff / ((1 << distance) + 1) << distance), b, a);
+#elif defined(FL_TARGET_AVX2)
+    const int bytes = distance * (int)sizeof(real);
+    const ivec x = as_ints(a), y = as_ints(b);
+    return as_reals(bytes == 4   ? _mm256_blend_epi32(x, y, 0xaa)
+                    : bytes == 8 ? _mm256_blend_epi32(x, y, 0xcc)
+                                 : _mm256_blend_epi32(x, y, 0xf0));
+#else
+    const ivec later =
+        distance * sizeof(real) == 4 ? _mm_setr_epi32(0, -1, 0, -1) : _mm_setr_epi32(0, 0, -1, -1);
+    return vec_select(as_reals(later), b, a);
 #endif
 }
 
@@ -60,6 +78,14 @@ FL_INLINE vec vec_exchange(vec a, int distance)
 #endif
 }
 
+FL_INLINE vec vec_blend(vec a, vec b, int distance)
+{
+    real_bits later[VEC_LANES];
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
+        later[i] = i & distance ? ~(real_bits)0 : 0;
+    return vec_select(BY_TYPE(vld1q_u32, vld1q_u64)(later), b, a);
+}
+
 FL_INLINE void vec_zip(vec v[2])
 {
     const vec low = NEON_REAL(vzip1q)(v[0], v[1]);
@@ -82,6 +108,7 @@ FL_INLINE vec vec_exchange(vec a, int distance)
     return a;
 }
 
+FL_INLINE vec vec_blend(vec a, vec b, int distance) { return distance ? a : b; }
 FL_INLINE void vec_zip(vec v[2]) { (void)v; }
 FL_INLINE void vec_unzip(vec v[2]) { (void)v; }
 

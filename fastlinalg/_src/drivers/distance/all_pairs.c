@@ -32,9 +32,14 @@ static void blocks_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl
         if (block.triangle && block.j + block.columns <= block.i + 1)
             continue;
         fl_locate(&job->batch, item / plan->blocks, job->operands, operands);
-        const fl_matrix out = operands[FL_OUT];
-        (plan->streamed ? fl_stream_block : fl_measure_block)(
-            tiling, &block, block.triangle ? out : fl_from(out, block.i, block.j), worker);
+        const fl_matrix out =
+            block.triangle ? operands[FL_OUT] : fl_from(operands[FL_OUT], block.i, block.j);
+        if (job->raw_y) {
+            operands[FL_Y] = fl_ready_y(&tiling->stream, fl_from(operands[FL_Y], block.j, 0),
+                                        block.columns, fl_scratch(worker, tiling->ready_y), worker);
+            block.j = 0;
+        }
+        (plan->streamed ? fl_stream_block : fl_measure_block)(tiling, &block, out, worker);
     }
 }
 
@@ -83,13 +88,16 @@ fl_status fl_all_pairs(fl_context *context, fl_job *job)
     for (way other = PACKED_TILES; other < WAYS; other++)
         if (300 + cycles_by(job, other) < cycles)
             cycles = 300 + cycles_by(job, how = other);
+    if (job->raw_y)
+        cycles += (double)job->n * fl_read_cycles(job);
 
     const ptrdiff_t tile = job->kernels->tile_columns;
     const ptrdiff_t row_unit = how == STREAM ? 1 : FL_STRIP_ROWS;
     const ptrdiff_t column_unit = how == STREAM ? 1 : how == PACKED_TILES ? tile : 4;
     ptrdiff_t rows = even_piece(job->m, FL_BLOCK_ROWS, row_unit);
     ptrdiff_t columns = even_piece(
-        job->n, how == UNPACKED_TILES ? UNPACKED_COLUMNS : fl_block_columns(job), column_unit);
+        job->n, fl_min(how == UNPACKED_TILES ? UNPACKED_COLUMNS : job->n, fl_block_columns(job)),
+        column_unit);
 
     /* Smaller blocks read their rows more often, so shrink them only to feed the threads. */
     const double entries = (double)job->batch.size, pairs = entries * covered_pairs(job, 1, 1);

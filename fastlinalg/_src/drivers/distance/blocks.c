@@ -1,6 +1,6 @@
 #include "drivers/distance/blocks.h"
 
-enum { PANEL_BYTES = 192 << 10, POLL_TERMS = 1 << 14 };
+enum { PANEL_BYTES = 192 << 10, READY_BYTES = 128 << 10 };
 
 static const fl_metric *tile_metric(const fl_job *job)
 {
@@ -17,7 +17,12 @@ ptrdiff_t fl_block_columns(const fl_job *job)
     /* CPUs whose vectors fill a cache line have at least twice the cache. */
     const bool large = job->kernels->lanes * job->kernels->size == FL_CACHE_LINE;
     const ptrdiff_t fit = (large ? 2 : 1) * PANEL_BYTES / (packed_depth(job) * job->kernels->size);
-    return fl_round_up(fl_min(fit, FL_BLOCK_COLUMNS), job->kernels->tile_columns);
+    const ptrdiff_t columns =
+        fl_round_up(fl_min(fit, FL_BLOCK_COLUMNS), job->kernels->tile_columns);
+    if (!job->raw_y)
+        return columns;
+    const ptrdiff_t ready = 1 + READY_BYTES / fl_max(1, job->metric.columns * job->kernels->size);
+    return fl_min(columns, fl_round_up(ready, job->kernels->lanes));
 }
 
 fl_tiling fl_plan_tiling(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns,
@@ -26,11 +31,8 @@ fl_tiling fl_plan_tiling(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns,
     const fl_metric *metric = tile_metric(job);
     const ptrdiff_t size = job->kernels->size, padded = fl_round_up(columns, job->kernels->lanes);
     fl_tiling tiling = {.job = job, .metric = metric, .rows = rows, .columns = columns};
-    tiling.stride =
-        padded +
-        fl_max(
-            job->kernels->lanes,
-            4); /* room for a last tile to overrun, which also keeps rows in different cache sets */
+    /* Room for a last tile to overrun, which also keeps rows in different cache sets. */
+    tiling.stride = padded + fl_max(job->kernels->lanes, 4);
 
     ptrdiff_t sums_bytes = fl_term_sums(metric->term) * FL_STRIP_ROWS * tiling.stride * size;
     if (metric->width > FL_DEPTH) {
@@ -42,6 +44,7 @@ fl_tiling fl_plan_tiling(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns,
     tiling.totals = fl_reserve(scratch_bytes, metric->width > FL_FOLD_DEPTH ? sums_bytes : 0);
     tiling.x_sizes = fl_reserve(scratch_bytes, rows * size);
     tiling.y_sizes = fl_reserve(scratch_bytes, columns * size);
+    tiling.ready_y = fl_reserve(scratch_bytes, job->raw_y * columns * job->metric.columns * size);
     tiling.stream = fl_plan_stream(job, true, columns, scratch_bytes);
     return tiling;
 }
@@ -97,7 +100,7 @@ void fl_sum_block(const fl_tiling *tiling, const fl_block *block, fl_sink *sink,
                                scratch + tiling->panels);
         for (ptrdiff_t i = block->i, offset = 0; i < bottom;
              i += FL_STRIP_ROWS, offset += tiling->strip_bytes) {
-            if (strip.count * width > POLL_TERMS && fl_cancelled(worker))
+            if (strip.count * width > FL_POLL_TERMS && fl_cancelled(worker))
                 return;
             strip.x = fl_from(x, i, 0);
             strip.rows = (int)fl_min(FL_STRIP_ROWS, bottom - i);
@@ -209,7 +212,7 @@ void fl_stream_block(const fl_tiling *tiling, const fl_block *block, fl_matrix o
     for (ptrdiff_t i = block->i; i < block->i + block->rows; i++) {
         const ptrdiff_t j = block->triangle ? fl_max(block->j, i + 1) : block->j;
         if (j >= right ||
-            (block->columns * tiling->metric->width > POLL_TERMS && fl_cancelled(worker)))
+            (block->columns * tiling->metric->width > FL_POLL_TERMS && fl_cancelled(worker)))
             return;
         fl_stream_into(&tiling->stream, fl_repeated_row(operands[FL_X], i),
                        fl_from(operands[FL_Y], j, 0), right - j,

@@ -5,6 +5,7 @@
 #include "drivers/distance/stream.h"
 
 enum { FL_BLOCK_ROWS = 384, FL_BLOCK_COLUMNS = 512 };
+enum { FL_POLL_TERMS = 1 << 14 }; /* enough work to hide a look at the clock */
 
 /* The largest block, and the layout of a thread's scratch memory for it. */
 typedef struct {
@@ -13,7 +14,7 @@ typedef struct {
     bool unpacked;           /* the tiles read Y where it lies */
     ptrdiff_t rows, columns;
     ptrdiff_t stride, strip_bytes; /* of the sums; strips share theirs if strip_bytes is 0 */
-    size_t panels, sums, totals, x_sizes, y_sizes;
+    size_t panels, sums, totals, x_sizes, y_sizes, ready_y;
     fl_stream stream; /* for single pairs */
 } fl_tiling;
 

@@ -44,6 +44,7 @@ typedef struct {
     const fl_shortcut *shortcut; /* or NULL */
     ptrdiff_t m, n;
     bool same_rows; /* Y is X: arrays over pairs are condensed, and no row is its own neighbour */
+    bool raw_y; /* Y's rows are not ready; each block makes its own so, while they are in cache */
     fl_matrix operands[FL_OPERANDS];
     fl_batch batch;
 } fl_job;
@@ -60,13 +61,12 @@ fl_status fl_prepare(fl_context *context, fl_job *job);
 /* The distance from each row of X to its row of Y. */
 fl_status fl_paired(fl_context *context, fl_job *job);
 
-/* The rest need ready rows. */
+/* The rest need ready rows, but for `raw_y` in the first two. */
 
 /* The distance from every row of X to every row of Y. */
 fl_status fl_all_pairs(fl_context *context, fl_job *job);
-/* For each row of X, its k nearest in each of `segments` equal parts of Y: (m, segments * k). There
- * is no batch. Unless `tiled`, it takes any rows. */
-fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t segments, bool tiled);
+/* For each row of X, its k nearest in each of `segments` equal parts of Y: (m, segments * k). */
+fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t segments);
 /* The gradients of these with respect to X, summed over the axes on which OUT is broadcast.
  * OUT must not be empty. */
 fl_status fl_paired_gradient(fl_context *context, fl_job *job);

@@ -21,8 +21,8 @@ static void add_paired(const gradient *plan, const fl_matrix operands[], ptrdiff
                        ptrdiff_t rows, fl_worker *worker)
 {
     const fl_job *job = plan->job;
-    const fl_matrix grads = fl_working_matrix(job, (char *)worker->scratch + plan->factors, 1);
-    const fl_matrix dists = fl_working_matrix(job, (char *)worker->scratch + plan->scales, 1);
+    const fl_matrix grads = fl_working_matrix(job, fl_scratch(worker, plan->factors), 1);
+    const fl_matrix dists = fl_working_matrix(job, fl_scratch(worker, plan->scales), 1);
     const fl_matrix grad = fl_from(operands[FL_GRAD], first, 0);
     job->kernels->load(&grad, rows, 1, &grads);
     if (operands[FL_DIST].data) {
@@ -125,7 +125,7 @@ static void finish_rows(const gradient *plan, const fl_matrix operands[], ptrdif
 {
     const fl_job *job = plan->job;
     const fl_metric *metric = &job->metric;
-    const fl_matrix room = fl_working_matrix(job, (char *)worker->scratch + plan->given, 0);
+    const fl_matrix room = fl_working_matrix(job, fl_scratch(worker, plan->given), 0);
     for (ptrdiff_t i = first; i < first + rows; i++) {
         if (metric->transform != FL_AS_IS) {
             const fl_matrix given = fl_from(operands[FL_GIVEN], i, 0);

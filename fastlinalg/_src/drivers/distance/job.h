@@ -20,6 +20,11 @@ void fl_locate(const fl_batch *batch, ptrdiff_t entry, const fl_matrix from[FL_O
 /* The rough cost of one pair's sums. */
 double fl_pair_cycles(const fl_job *job);
 
+FL_INLINE void *fl_scratch(const fl_worker *worker, size_t offset)
+{
+    return (char *)worker->scratch + offset;
+}
+
 FL_INLINE void *fl_at(const fl_job *job, const void *reals, ptrdiff_t index)
 {
     return (char *)reals + index * job->kernels->size;

@@ -4,56 +4,25 @@
 #include <math.h>
 
 #include "drivers/distance/blocks.h"
+#include "drivers/distance/shortlist.h"
 
-enum { HEAP_BYTES = 2 << 20, UNFILTERED_PER_NEIGHBOUR = 8 };
+enum { HEAP_BYTES = 2 << 20 };
+/* Measuring a row on its own costs as much as so many rows together. Where more than one in so
+ * many would pass, as among the first for each neighbour, the filter is therefore left out. */
+enum { ROWS_PER_SINGLE = 8 };
 
 typedef struct {
-    double distance;
-    ptrdiff_t index;
-} neighbour;
-
-/* The best so far, as a heap with the worst on top. */
-typedef struct {
-    neighbour *heap;
-    ptrdiff_t count, seen;
+    shortlist best;
+    ptrdiff_t seen;
     double limit; /* a pair beyond this before its root cannot get in */
-} shortlist;
+} query;
 
 typedef struct {
-    const fl_job *job;
-    ptrdiff_t k, segments, rows;
-    bool tiled;
     fl_tiling tiling;
-    fl_stream stream;
-    size_t lists, heaps;
+    ptrdiff_t k, segments, blocks;
+    ptrdiff_t unfiltered; /* rows at the start of a segment */
+    size_t queries, heaps;
 } search;
-
-static bool is_worse(neighbour a, neighbour b)
-{
-    if (a.distance > b.distance || (isnan(a.distance) && !isnan(b.distance)))
-        return true;
-    return a.index > b.index && (a.distance == b.distance || isnan(a.distance));
-}
-
-static void replace_top(neighbour *heap, ptrdiff_t count, neighbour entry)
-{
-    ptrdiff_t hole = 0;
-    for (ptrdiff_t child; (child = 2 * hole + 1) < count; hole = child) {
-        child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
-        if (!is_worse(heap[child], entry))
-            break;
-        heap[hole] = heap[child];
-    }
-    heap[hole] = entry;
-}
-
-static void push(neighbour *heap, ptrdiff_t count, neighbour entry)
-{
-    ptrdiff_t hole = count;
-    for (; hole > 0 && is_worse(entry, heap[(hole - 1) / 2]); hole = (hole - 1) / 2)
-        heap[hole] = heap[(hole - 1) / 2];
-    heap[hole] = entry;
-}
 
 /* Rows come in order, so only a smaller distance than `worst` can displace it. */
 static double limit_of(const fl_job *job, double worst)
@@ -75,135 +44,152 @@ static double limit_of(const fl_job *job, double worst)
     return limit * margin + tiny;
 }
 
-static void offer(const search *plan, shortlist *list, neighbour entry)
-{
-    if (list->count < plan->k)
-        push(list->heap, list->count++, entry);
-    else if (!(entry.distance > list->heap[0].distance) && is_worse(list->heap[0], entry))
-        replace_top(list->heap, plan->k, entry);
-}
-
+/* One block of queries on its way through Y. */
 typedef struct {
     const search *plan;
-    shortlist *lists;
-    ptrdiff_t first_row;
+    const fl_block *block;
+    query *queries;
+    ptrdiff_t first_index; /* of the block's operand Y */
     fl_worker *worker;
 } filter;
 
 /* Measures rows [j, j + count) of Y against row i of X, and offers each. */
 static void offer_rows(const filter *state, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count)
 {
-    const search *plan = state->plan;
-    const fl_stream *stream = plan->tiled ? &plan->tiling.stream : &plan->stream;
+    const fl_stream *stream = &state->plan->tiling.stream;
     const fl_job *job = stream->job;
-    shortlist *list = &state->lists[i - state->first_row];
-    void *distances = (char *)state->worker->scratch + stream->results;
-    fl_stream_pairs(stream, fl_repeated_row(job->operands[FL_X], i),
-                    fl_from(job->operands[FL_Y], j, 0), count, distances, state->worker);
-    for (ptrdiff_t next = 0; next < count; next++)
-        if (!job->same_rows || j + next != i)
-            offer(plan, list, (neighbour){fl_get(job, fl_at(job, distances, next)), j + next});
-    if (list->count == plan->k && plan->tiled)
-        list->limit = limit_of(job, list->heap[0].distance);
-    list->seen += count;
+    const fl_matrix *operands = state->block->operands;
+    query *own = &state->queries[i - state->block->i];
+    shortlist best = own->best;
+    void *distances = fl_scratch(state->worker, stream->results);
+    const ptrdiff_t itself = job->same_rows ? i : -1;
+    for (ptrdiff_t end = j + count; j < end;) {
+        const ptrdiff_t pairs = fl_min(stream->chunk, end - j), index = state->first_index + j;
+        fl_stream_pairs(stream, fl_repeated_row(operands[FL_X], i), fl_from(operands[FL_Y], j, 0),
+                        pairs, distances, state->worker);
+        for (ptrdiff_t next = 0; next < pairs; next++)
+            if (index + next != itself)
+                offer(&best, neighbour_at(fl_get(job, fl_at(job, distances, next)), index + next));
+        j += pairs;
+    }
+    own->best = best;
+    own->seen += count;
+    if (best.count == best.k && own->seen >= state->plan->unfiltered)
+        own->limit = limit_of(job, distance_of(best.heap[0]));
 }
 
 static void offer_run(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *run)
 {
     const filter *state = argument;
     const fl_tiling *tiling = &state->plan->tiling;
-    const shortlist *list = &state->lists[i - state->first_row];
-    /* So many of the first rows pass that measuring them together is quicker. */
-    const ptrdiff_t unfiltered = fl_round_up(UNFILTERED_PER_NEIGHBOUR * state->plan->k, 32);
-    for (ptrdiff_t next = 0, count; list->limit != -INFINITY; next += count) {
-        count = fl_min(fl_min(unfiltered - list->seen, run->count - next), tiling->stream.chunk);
-        if (count <= 0) {
-            next = tiling->job->kernels->next_within(tiling->metric, run, next, list->limit);
-            count = 1;
-        }
+    const query *own = &state->queries[i - state->block->i];
+    ptrdiff_t next = fl_min(fl_max(0, state->plan->unfiltered - own->seen), run->count);
+    if (next > 0)
+        offer_rows(state, i, j, next);
+    for (ptrdiff_t passed = 0, count; own->limit != -INFINITY; next += count, passed++) {
+        next = tiling->job->kernels->next_within(tiling->metric, run, next, own->limit);
         if (next == run->count)
             return;
+        count = passed > 8 + 2 * next / ROWS_PER_SINGLE ? run->count - next : 1;
         offer_rows(state, i, j + next, count);
     }
 }
 
-static void search_tiles(filter *state, ptrdiff_t rows, ptrdiff_t begin, ptrdiff_t end)
+static void search_rows(filter *state, fl_block *block, fl_matrix operands[], ptrdiff_t begin,
+                        ptrdiff_t end)
 {
     const fl_tiling *tiling = &state->plan->tiling;
-    fl_block block = {.operands = tiling->job->operands, .i = state->first_row, .rows = rows};
-    for (block.j = begin; block.j < end && !fl_cancelled(state->worker); block.j += block.columns) {
-        block.columns = fl_min(tiling->columns, end - block.j);
-        fl_sum_block(tiling, &block, offer_run, state, state->worker);
+    const fl_job *job = tiling->job;
+    const fl_matrix y = operands[FL_Y];
+    for (ptrdiff_t j = begin; j < end; j += block->columns) {
+        if (j > begin && fl_cancelled(state->worker))
+            return;
+        block->columns = fl_min(tiling->columns, end - j);
+        state->first_index = job->raw_y ? j : 0;
+        block->j = j - state->first_index;
+        if (job->raw_y)
+            operands[FL_Y] = fl_ready_y(&tiling->stream, fl_from(y, j, 0), block->columns,
+                                        fl_scratch(state->worker, tiling->ready_y), state->worker);
+        if (j + block->columns - begin > state->plan->unfiltered) {
+            fl_sum_block(tiling, block, offer_run, state, state->worker);
+            continue;
+        }
+        for (ptrdiff_t i = block->i; i < block->i + block->rows; i++) {
+            if (block->columns * job->metric.width > FL_POLL_TERMS && fl_cancelled(state->worker))
+                return;
+            offer_rows(state, i, block->j, block->columns);
+        }
     }
 }
 
-static void search_stream(filter *state, ptrdiff_t rows, ptrdiff_t begin, ptrdiff_t end)
+static void write_sorted(const fl_job *job, shortlist *best, void *distances, ptrdiff_t *indices)
 {
-    const ptrdiff_t chunk = state->plan->stream.chunk;
-    for (ptrdiff_t j = begin; j < end && !fl_cancelled(state->worker); j += chunk)
-        for (ptrdiff_t row = 0; row < rows; row++)
-            offer_rows(state, state->first_row + row, j, fl_min(chunk, end - j));
-}
-
-static void write_sorted(const fl_job *job, shortlist *list, ptrdiff_t i, ptrdiff_t column)
-{
-    void *distances = fl_from(job->operands[FL_OUT], i, column).data;
-    ptrdiff_t *indices = (ptrdiff_t *)fl_from(job->operands[FL_INDICES], i, column).data;
-    for (ptrdiff_t last = list->count - 1; last >= 0; last--) {
-        fl_put(job, fl_at(job, distances, last), list->heap[0].distance);
-        indices[last] = list->heap[0].index;
-        replace_top(list->heap, last, list->heap[last]);
+    while (best->count > 0) {
+        const neighbour worst = take_worst(best);
+        fl_put(job, fl_at(job, distances, best->count), distance_of(worst));
+        indices[best->count] = worst.index;
     }
 }
 
 static ptrdiff_t segment_start(const search *plan, ptrdiff_t segment)
 {
-    const ptrdiff_t n = plan->job->n;
+    const ptrdiff_t n = plan->tiling.job->n;
     return n / plan->segments * segment + fl_min(segment, n % plan->segments);
 }
 
 static void search_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
 {
     const search *plan = argument;
-    shortlist *lists = (shortlist *)((char *)worker->scratch + plan->lists);
-    neighbour *heaps = (neighbour *)((char *)worker->scratch + plan->heaps);
+    const fl_job *job = plan->tiling.job;
+    query *queries = fl_scratch(worker, plan->queries);
+    neighbour *heaps = fl_scratch(worker, plan->heaps);
     for (ptrdiff_t item = begin; item < end; item++) {
-        const ptrdiff_t segment = item % plan->segments;
-        filter state = {plan, lists, item / plan->segments * plan->rows, worker};
-        const ptrdiff_t rows = fl_min(plan->rows, plan->job->m - state.first_row);
-        for (ptrdiff_t row = 0; row < rows; row++)
-            lists[row] = (shortlist){heaps + row * plan->k, 0, 0, INFINITY};
-        (plan->tiled ? search_tiles : search_stream)(&state, rows, segment_start(plan, segment),
-                                                     segment_start(plan, segment + 1));
-        for (ptrdiff_t row = 0; row < rows; row++)
-            write_sorted(plan->job, &lists[row], state.first_row + row, segment * plan->k);
+        const ptrdiff_t segment = item % plan->segments, place = item / plan->segments;
+        fl_matrix operands[FL_OPERANDS];
+        fl_locate(&job->batch, place / plan->blocks, job->operands, operands);
+        fl_block block = {.operands = operands, .i = place % plan->blocks * plan->tiling.rows};
+        block.rows = fl_min(plan->tiling.rows, job->m - block.i);
+        for (ptrdiff_t row = 0; row < block.rows; row++)
+            queries[row] = (query){{heaps + row * plan->k, 0, plan->k}, 0, INFINITY};
+
+        search_rows(&(filter){plan, &block, queries, 0, worker}, &block, operands,
+                    segment_start(plan, segment), segment_start(plan, segment + 1));
+        for (ptrdiff_t row = 0, i = block.i, column = segment * plan->k; row < block.rows; row++)
+            write_sorted(job, &queries[row].best, fl_from(operands[FL_OUT], i + row, column).data,
+                         (ptrdiff_t *)fl_from(operands[FL_INDICES], i + row, column).data);
     }
 }
 
-fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t segments, bool tiled)
+fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t segments)
 {
-    if (job->m == 0)
+    fl_simplify_batch(&job->batch);
+    if (job->batch.size == 0 || job->m == 0)
         return FL_OK;
+    /* For one query, or two, packing costs more than it saves. */
+    const bool tiled = job->shortcut || (job->m > 2 && !job->metric.form);
+    search plan = {.k = k, .segments = segments};
+    plan.unfiltered = tiled ? fl_round_up(ROWS_PER_SINGLE * k, 32) : job->n + 1;
+
+    const double n = (double)job->n, singles = (double)k * (1 + log(n / (double)k));
+    const double measured = (double)fl_min(plan.unfiltered, job->n);
     const double row_cycles =
-        (double)job->n * (fl_pair_cycles(job) + (tiled ? 0 : fl_read_cycles(job))) +
-        1e3 * (double)k;
-    const ptrdiff_t threads = fl_threads_for(context, (double)job->m * row_cycles);
+        n * fl_pair_cycles(job) + (measured + singles) * fl_read_cycles(job) + 100 * singles + 200;
+    const double cycles = (double)job->m * row_cycles + job->raw_y * n * fl_read_cycles(job);
+    const ptrdiff_t threads = fl_threads_for(context, (double)job->batch.size * cycles);
     const ptrdiff_t most =
         fl_min(2 * FL_BLOCK_ROWS, 1 + HEAP_BYTES / (ptrdiff_t)sizeof(neighbour) / k);
     /* Blocks cost the same, so a multiple of the threads keeps them all busy. */
-    const ptrdiff_t blocks = fl_round_up(fl_ceil_div(job->m, most), fl_ceil_div(threads, segments));
+    const ptrdiff_t blocks =
+        fl_round_up(fl_ceil_div(job->m, most), fl_ceil_div(threads, segments * job->batch.size));
+    const ptrdiff_t unit = job->n > plan.unfiltered ? FL_STRIP_ROWS : 1;
+    const ptrdiff_t rows = fl_min(job->m, fl_round_up(fl_ceil_div(job->m, blocks), unit));
+    plan.blocks = fl_ceil_div(job->m, rows);
 
-    search plan = {.job = job, .k = k, .segments = segments, .tiled = tiled};
-    plan.rows = fl_min(job->m, fl_round_up(fl_ceil_div(job->m, blocks), tiled ? FL_STRIP_ROWS : 1));
     size_t scratch_bytes = 0;
-    plan.lists = fl_reserve(&scratch_bytes, plan.rows * (ptrdiff_t)sizeof(shortlist));
-    plan.heaps = fl_reserve(&scratch_bytes, plan.rows * k * (ptrdiff_t)sizeof(neighbour));
-    if (tiled)
-        plan.tiling =
-            fl_plan_tiling(job, plan.rows, fl_min(job->n, fl_block_columns(job)), &scratch_bytes);
-    else
-        plan.stream = fl_plan_stream(job, false, job->n, &scratch_bytes);
-    return fl_parallel_for(
-        context, &(fl_loop){search_task, &plan, fl_ceil_div(job->m, plan.rows) * segments,
-                            (double)plan.rows * row_cycles / (double)segments, scratch_bytes});
+    plan.queries = fl_reserve(&scratch_bytes, rows * (ptrdiff_t)sizeof(query));
+    plan.heaps = fl_reserve(&scratch_bytes, rows * k * (ptrdiff_t)sizeof(neighbour));
+    plan.tiling = fl_plan_tiling(job, rows, fl_min(job->n, fl_block_columns(job)), &scratch_bytes);
+    const ptrdiff_t pieces = plan.blocks * segments;
+    return fl_parallel_for(context, &(fl_loop){search_task, &plan, job->batch.size * pieces,
+                                               cycles / (double)pieces, scratch_bytes});
 }

@@ -1,5 +1,7 @@
 #include "drivers/distance/stream.h"
 
+#include <stdlib.h>
+
 enum { CHUNK_BYTES = 16 << 10, LONG_ROW = 1 << 10 };
 
 /* Whether the kernels can read an operand in place, apart from the transform. */
@@ -13,12 +15,20 @@ static bool is_working(const fl_job *job, fl_operand operand)
            (a->column_stride == working.column_stride || job->metric.columns <= 1);
 }
 
+static bool lies_by_columns(const fl_job *job, fl_operand operand)
+{
+    const fl_matrix *a = &job->operands[operand];
+    return a->row_stride != 0 && llabs(a->row_stride) < llabs(a->column_stride);
+}
+
 static ptrdiff_t chunk_of(const fl_job *job)
 {
     const ptrdiff_t row_bytes = fl_max(1, job->metric.columns * job->kernels->size);
-    /* Enough rows to use whole cache lines of a matrix in Fortran order, unless they are huge. */
-    const ptrdiff_t least = row_bytes <= CHUNK_BYTES ? 16 : 1;
-    return fl_min(FL_STREAM_PAIRS, fl_max(least, CHUNK_BYTES / row_bytes / 16 * 16));
+    /* Fortran order needs enough rows to use whole cache lines, even if they are long. */
+    const bool by_columns = lies_by_columns(job, FL_X) || lies_by_columns(job, FL_Y);
+    const ptrdiff_t least = row_bytes <= (by_columns ? 16 : 1) * CHUNK_BYTES ? 16 : 1;
+    const ptrdiff_t fit = (by_columns ? 4 : 1) * CHUNK_BYTES / row_bytes;
+    return fl_min(FL_STREAM_PAIRS, fl_max(least, fit / 16 * 16));
 }
 
 fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs, size_t *scratch_bytes)
@@ -27,8 +37,8 @@ fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs, si
     const ptrdiff_t row_bytes = metric->columns * job->kernels->size;
     fl_stream stream = {.job = job, .chunk = fl_min(chunk_of(job), most_pairs), .ready = ready};
     stream.x_working = is_working(job, FL_X);
-    stream.y_working = is_working(job, FL_Y);
     const bool transformed = metric->transform != FL_AS_IS;
+    stream.y_working = is_working(job, FL_Y) && (transformed || !job->raw_y);
     if (!ready && (transformed || !stream.x_working))
         stream.x_rows = fl_reserve(scratch_bytes, stream.chunk * row_bytes);
     if (!ready && job->operands[FL_Y].data && (transformed || !stream.y_working))
@@ -57,9 +67,35 @@ static fl_matrix make_ready(const fl_job *job, fl_matrix rows, bool working, ptr
     return room;
 }
 
+fl_matrix fl_ready_y(const fl_stream *stream, fl_matrix y, ptrdiff_t count, void *room,
+                     fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    const fl_matrix to = fl_working_matrix(job, room, job->metric.columns);
+    if (y.row_stride == 0)
+        return make_ready(job, y, stream->y_working, count, to);
+    for (ptrdiff_t i = 0; i < count; i += stream->chunk) {
+        if (stream->chunk == 1 && fl_cancelled(worker))
+            break;
+        make_ready(job, fl_from(y, i, 0), stream->y_working, fl_min(stream->chunk, count - i),
+                   fl_from(to, i, 0));
+    }
+    return to;
+}
+
 static fl_matrix room_at(const fl_job *job, fl_worker *worker, size_t offset)
 {
-    return fl_working_matrix(job, (char *)worker->scratch + offset, job->metric.columns);
+    return fl_working_matrix(job, fl_scratch(worker, offset), job->metric.columns);
+}
+
+static void make_both_ready(const fl_stream *stream, fl_matrix *x, fl_matrix *y, ptrdiff_t count,
+                            fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    if (stream->ready)
+        return;
+    *x = make_ready(job, *x, stream->x_working, count, room_at(job, worker, stream->x_rows));
+    *y = make_ready(job, *y, stream->y_working, count, room_at(job, worker, stream->y_rows));
 }
 
 void fl_mend(const fl_stream *stream, const void *x, const void *y, void *out, fl_worker *worker)
@@ -67,8 +103,7 @@ void fl_mend(const fl_stream *stream, const void *x, const void *y, void *out, f
     const fl_job *job = stream->job;
     if ((job->metric.form || job->metric.width > LONG_ROW) && fl_cancelled(worker))
         return;
-    fl_put(job, out,
-           job->kernels->mend(&job->metric, x, y, (char *)worker->scratch + stream->mend));
+    fl_put(job, out, job->kernels->mend(&job->metric, x, y, fl_scratch(worker, stream->mend)));
 }
 
 void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count, void *out,
@@ -76,39 +111,45 @@ void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_
 {
     const fl_job *job = stream->job;
     const fl_metric *metric = &job->metric;
-    if (!stream->ready) {
-        x = make_ready(job, x, stream->x_working, count, room_at(job, worker, stream->x_rows));
-        y = make_ready(job, y, stream->y_working, count, room_at(job, worker, stream->y_rows));
-    }
+    /* The kernel makes its own copy of short rows, so only mending needs them ready. */
+    const bool raw = metric->transform == FL_AS_IS && !metric->form &&
+                     metric->columns <= job->kernels->short_row;
+    if (!raw)
+        make_both_ready(stream, &x, &y, count, worker);
     if (metric->form) {
         for (ptrdiff_t i = 0; i < count; i++)
             fl_mend(stream, fl_row(&x, i), fl_row(&y, i), fl_at(job, out, i), worker);
         return;
     }
 
-    void *sums = (char *)worker->scratch + stream->sums;
+    void *sums = fl_scratch(worker, stream->sums);
     int doubts[FL_STREAM_PAIRS];
     const fl_run run = {.sums = sums, .plane = count, .count = count, .floor = metric->floor};
     job->kernels->sum_pairs(metric, metric->term, &x, &y, count, sums, run.plane);
-    const int found = job->kernels->finish(metric, &run, out, doubts);
+    int found = job->kernels->finish(metric, &run, out, doubts);
 
     /* Most doubts are equal rows, whose sum of 0 could have been an underflow. */
-    const bool in_bulk = found > 1 + count / 16 && fl_is_power(metric->term) && metric->floor > 0;
-    if (in_bulk)
+    if (found > 1 + count / 16 && fl_is_power(metric->term) && metric->floor > 0) {
         job->kernels->sum_pairs(metric, FL_LARGEST, &x, &y, count, sums, run.plane);
-    for (int k = 0; k < found; k++) {
-        const int i = doubts[k];
-        void *distance = fl_at(job, out, i);
-        if (!in_bulk || fl_get(job, fl_at(job, sums, i)) != 0 || fl_get(job, distance) != 0)
-            fl_mend(stream, fl_row(&x, i), fl_row(&y, i), distance, worker);
+        const int listed = found;
+        found = 0;
+        for (int k = 0; k < listed; k++)
+            if (fl_get(job, fl_at(job, sums, doubts[k])) != 0 ||
+                fl_get(job, fl_at(job, out, doubts[k])) != 0)
+                doubts[found++] = doubts[k];
     }
+    if (found && raw)
+        make_both_ready(stream, &x, &y, count, worker);
+    for (int k = 0; k < found; k++)
+        fl_mend(stream, fl_row(&x, doubts[k]), fl_row(&y, doubts[k]), fl_at(job, out, doubts[k]),
+                worker);
 }
 
 void fl_stream_into(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count,
                     fl_matrix out, fl_worker *worker)
 {
     const fl_job *job = stream->job;
-    const fl_matrix apart = fl_working_matrix(job, (char *)worker->scratch + stream->results, 0);
+    const fl_matrix apart = fl_working_matrix(job, fl_scratch(worker, stream->results), 0);
     const bool adjacent = out.column_stride == job->kernels->size || count == 1;
     for (ptrdiff_t i = 0; i < count; i += stream->chunk) {
         const ptrdiff_t pairs = fl_min(stream->chunk, count - i);

@@ -20,6 +20,11 @@ fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs,
 /* The rough cost of fetching a row and making it ready. */
 double fl_read_cycles(const fl_job *job);
 
+/* Writes `count` rows of Y, made ready, into `room`, which has the given width, and returns them.
+ */
+fl_matrix fl_ready_y(const fl_stream *stream, fl_matrix y, ptrdiff_t count, void *room,
+                     fl_worker *worker);
+
 /* Writes the distances between `count` rows of x and of y, side by side. */
 void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count, void *out,
                      fl_worker *worker);

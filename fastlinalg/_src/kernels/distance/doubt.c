@@ -29,13 +29,15 @@ void KERNEL(complete)(fl_metric *metric)
     }
 
     metric->floor = metric->coarse = 0;
+    metric->infinite_weight = false;
     if (!can_underflow(metric))
         return;
     double lightest = 1, heaviest = 1;
     if (metric->weights) {
         const magnitudes weights = magnitudes_of(metric->weights, metric->width);
         lightest = fmin(1, weights.smallest);
-        heaviest = fmin(fmax(1, weights.largest), REAL_MAX);
+        heaviest = isnan(weights.largest) ? NAN : fmin(fmax(1, weights.largest), REAL_MAX);
+        metric->infinite_weight = isinf(weights.largest);
     }
     /* Each column can lose a term just short of the normal range, times its weight. */
     metric->floor = heaviest * (REAL_MIN / REAL_EPSILON) * (double)metric->width;

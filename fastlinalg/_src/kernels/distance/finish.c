@@ -1,5 +1,6 @@
 /* From sums to distances, and the test for which of them to doubt. */
 #include "kernels/distance/terms.h"
+#include "simd/bytes.h"
 
 FL_INLINE vec combined(fl_combine how, const vec sum[FL_MAX_SUMS], vec total, bool weighted)
 {
@@ -32,6 +33,7 @@ typedef struct {
     int planes;
     fl_combine combine;
     bool weighted, expanded;
+    bool infinite_rows; /* an infinite size, too, is the result */
     vec x_size, slack, floor, total;
 } reader;
 
@@ -46,6 +48,7 @@ FL_INLINE reader reader_of(const fl_metric *metric, const fl_run *run, bool plai
         .combine = plain ? FL_SUM : metric->combine,
         .weighted = metric->weights != NULL,
         .expanded = run->expanded,
+        .infinite_rows = !plain && metric->transform == FL_TO_PROBABILITY,
         .x_size = vec_splat(run->x_size ? *(const real *)run->x_size : 0),
         .slack = vec_splat((real)run->slack),
         .floor = vec_splat((real)run->floor),
@@ -95,12 +98,12 @@ FL_INLINE int finish_vector(const reader *r, root_kind root, split_exponent root
 
     int found = 0;
     if (~mask_bits(trusted) & lanes_upto(left)) {
-        const mask nan = vec_isnan(low);
-        distance = vec_select(nan, low, distance);
-        const unsigned in_doubt = ~mask_bits(mask_or(trusted, nan)) & lanes_upto(left);
-        for (int lane = 0; in_doubt >> lane; lane++)
-            if (in_doubt >> lane & 1)
-                doubts[found++] = (int)j + lane;
+        const vec most = vec_splat(r->infinite_rows ? REAL_MAX : (real)INFINITY);
+        const mask open = vec_le(low, most);
+        distance = vec_select(open, distance, low);
+        unsigned in_doubt = mask_bits(open) & ~mask_bits(trusted) & lanes_upto(left);
+        for (; in_doubt; in_doubt &= in_doubt - 1)
+            doubts[found++] = (int)j + lowest_bit(in_doubt);
     }
     vec_store_upto(out + j, distance, left);
     return found;
@@ -150,9 +153,7 @@ FL_INLINE ptrdiff_t next_within(const reader r, ptrdiff_t j, ptrdiff_t count, ve
         j += VEC_LANES;
     if (!lanes && (j == count || !(lanes = lanes_within(&r, j, count - j, limit))))
         return count;
-    for (; !(lanes & 1); lanes >>= 1)
-        j++;
-    return j;
+    return j + lowest_bit(lanes);
 }
 
 ptrdiff_t KERNEL(next_within)(const fl_metric *metric, const fl_run *run, ptrdiff_t start,

@@ -131,7 +131,8 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
     X(void, sum_unpacked_strip, (const fl_metric *metric, const fl_strip *strip))                  \
     /* Compensates the sums so far; call every FL_FOLD_DEPTH columns and at the end. */            \
     X(void, fold_strip, (const fl_metric *metric, const fl_strip *strip))                          \
-    /* Row i of x with row i of y. A sum depends on its two rows alone. */                         \
+    /* Row i of x with row i of y. A sum depends on its two rows alone. Rows of up to `short_row`  \
+     * can have any element and layout. */                                                         \
     X(void, sum_pairs,                                                                             \
       (const fl_metric *metric, fl_term term, const fl_matrix *x, const fl_matrix *y,              \
        ptrdiff_t count, void *sums, ptrdiff_t plane))                                              \
@@ -163,6 +164,7 @@ typedef struct {
     int size;         /* of a real, in bytes */
     int lanes;        /* reals in a vector */
     int tile_columns; /* rows of Y in a full tile */
+    int short_row;    /* see `sum_pairs` */
     FL_DISTANCE_KERNELS(FL_KERNEL_FIELD)
 } fl_distance_kernels;
 

@@ -6,7 +6,7 @@
 /* Columns that are converted at a time when they lie apart, so that the cache lines fetched for
  * one row are still there for the next. */
 enum { STRIDED_COLUMNS = 128 };
-enum { SHORT_LINE = 8 };
+enum { SHORT_LINE = 8, LONG_LINE = 32 };
 
 /* Without branches, so that a loop of these is vectorised. */
 FL_INLINE float from_half(uint32_t half)
@@ -37,7 +37,7 @@ FL_INLINE void copy_reversed(char *to, const char *from, size_t size)
             memcpy(&value, from, sizeof value);                                                    \
         if (name == FL_FLOAT16)                                                                    \
             return (real)from_half((uint32_t)value);                                               \
-        return name == FL_BOOL ? (real)(value != 0) : (real)value;                                 \
+        return name == FL_BOOL ? (real)(((int)value + 255) >> 8) : (real)value; /* no branch */    \
     }
 #define CONVERT(name, type)                                                                        \
     element % FL_SWAPPED == name ? convert_##name(from, element >= FL_SWAPPED):
@@ -47,6 +47,18 @@ FL_ELEMENTS(DEFINE_CONVERT)
 FL_INLINE real convert(fl_element element, const char *from) { return FL_ELEMENTS(CONVERT) 0; }
 FL_INLINE ptrdiff_t size_of(fl_element element) { return FL_ELEMENTS(SIZE_OF) 0; }
 
+FL_INLINE void transpose_square(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matrix to)
+{
+    vec square[VEC_LANES];
+    FL_UNROLL_FOR (int k = 0; k < VEC_LANES; k++)
+        square[k] =
+            k < columns ? vec_load_upto((real *)fl_from(from, 0, k).data, rows) : vec_zero();
+    vec_transpose(square);
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
+        if (i < rows)
+            vec_store_upto(fl_row(&to, i), square[i], columns);
+}
+
 /* Copies from adjacent rows to adjacent columns, a square of vectors at a time. */
 static void transpose(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matrix to)
 {
@@ -54,16 +66,44 @@ static void transpose(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matr
         for (ptrdiff_t top = 0; top < rows; top += VEC_LANES)
             for (ptrdiff_t left = start; left < fl_min(start + STRIDED_COLUMNS, columns);
                  left += VEC_LANES) {
-                /* The last squares overlap their neighbours instead of being cut short. */
-                const ptrdiff_t i = fl_min(top, rows - VEC_LANES);
-                const ptrdiff_t k = fl_min(left, columns - VEC_LANES);
-                vec square[VEC_LANES];
-                FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
-                    square[lane] = vec_load((real *)fl_from(from, i, k + lane).data);
-                vec_transpose(square);
-                FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
-                    vec_store((real *)fl_from(to, i + lane, k).data, square[lane]);
+                /* The last squares overlap their neighbours, if they have any. */
+                const ptrdiff_t i = fl_max(0, fl_min(top, rows - VEC_LANES));
+                const ptrdiff_t k = fl_max(0, fl_min(left, columns - VEC_LANES));
+                if (fl_min(rows, columns) >= VEC_LANES)
+                    transpose_square(fl_from(from, i, k), VEC_LANES, VEC_LANES, fl_from(to, i, k));
+                else
+                    transpose_square(fl_from(from, i, k), rows, columns, fl_from(to, i, k));
             }
+}
+
+/* The same for any source whose columns are its lines, which are converted first. */
+static void convert_and_transpose(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matrix to)
+{
+    enum { ROWS = 128, COLUMNS = 16 };
+    real lines[COLUMNS * ROWS];
+    const fl_matrix room = real_matrix(lines, ROWS * sizeof(real), sizeof(real));
+    for (ptrdiff_t i = 0; i < rows; i += ROWS)
+        for (ptrdiff_t k = 0; k < columns; k += COLUMNS) {
+            const ptrdiff_t down = fl_min(ROWS, rows - i), across = fl_min(COLUMNS, columns - k);
+            const fl_matrix source = fl_transposed_matrix(fl_from(from, i, k));
+            KERNEL(load)(&source, across, down, &room);
+            transpose(fl_transposed_matrix(room), down, across, fl_from(to, i, k));
+        }
+}
+
+/* Returns whether it did the copy. */
+static bool load_by_squares(fl_matrix from, ptrdiff_t rows, ptrdiff_t columns, fl_matrix to)
+{
+    if (VEC_LANES == 1 || fl_min(rows, columns) <= SHORT_ROW || to.column_stride != sizeof(real))
+        return false;
+    if (from.element == WORKING_ELEMENT && from.row_stride == sizeof(real) &&
+        ((uintptr_t)from.data | (uintptr_t)from.column_stride) % sizeof(real) == 0)
+        transpose(from, rows, columns, to);
+    else if (rows >= LONG_LINE && llabs(from.row_stride) < llabs(from.column_stride))
+        convert_and_transpose(from, rows, columns, to);
+    else
+        return false;
+    return true;
 }
 
 /* With constant steps, the compiler turns this into vector loads and shuffles. */
@@ -93,12 +133,6 @@ FL_INLINE void load_line(fl_element element, fl_matrix from, ptrdiff_t count, fl
 FL_INLINE void load(fl_element element, fl_matrix from, ptrdiff_t rows, ptrdiff_t columns,
                     fl_matrix to)
 {
-    if (element == WORKING_ELEMENT && fl_min(rows, columns) >= VEC_LANES &&
-        from.row_stride == sizeof(real) && to.column_stride == sizeof(real) &&
-        ((uintptr_t)from.data | (uintptr_t)from.column_stride) % sizeof(real) == 0) {
-        transpose(from, rows, columns, to);
-        return;
-    }
     const bool by_rows = rows == 1 || llabs(from.column_stride) <= llabs(from.row_stride);
     const ptrdiff_t piece = by_rows ? columns : STRIDED_COLUMNS;
     for (ptrdiff_t k = 0; k < columns; k += piece)
@@ -115,6 +149,8 @@ void KERNEL(load)(const fl_matrix *source, ptrdiff_t rows, ptrdiff_t columns,
         to.row_stride == columns * to.column_stride) {
         columns *= rows;
         rows = 1;
+    } else if (load_by_squares(from, rows, columns, to)) {
+        return;
     } else if (columns < SHORT_LINE && columns < rows) {
         const ptrdiff_t lines = columns;
         from = fl_transposed_matrix(from);

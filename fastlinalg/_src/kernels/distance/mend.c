@@ -4,8 +4,8 @@
 static real quick_sum(const fl_metric *metric, fl_term term, const real *x, const real *y)
 {
     real sum;
-    KERNEL(sum_pairs)(metric, term, &(fl_matrix){.data = (char *)x},
-                      &(fl_matrix){.data = (char *)y}, 1, &sum, 0);
+    const fl_matrix rows[2] = {real_matrix(x, 0, sizeof(real)), real_matrix(y, 0, sizeof(real))};
+    KERNEL(sum_pairs)(metric, term, &rows[0], &rows[1], 1, &sum, 0);
     return sum;
 }
 
@@ -116,6 +116,8 @@ FL_INLINE real scaled_sum(fl_term term, row_pair pair)
 /* Dividing by the largest difference cures all but extreme weights and roots. */
 static double power_distance(const fl_metric *metric, const real *x, const real *y)
 {
+    if (metric->infinite_weight) /* then only whether each difference is 0 matters */
+        return sqrt(quick_sum(metric, FL_ABS, x, y));
     const real largest = quick_sum(metric, FL_LARGEST, x, y);
     if (isnan(largest))
         return largest;

@@ -14,22 +14,27 @@ typedef struct {
     ptrdiff_t plane;
 } pairs;
 
-/* The longest rows that would waste too much of a vector, for a cheap term and a dear one. */
-enum { SHORT_ROW = VEC_LANES / 2, SHORT_DEAR_ROW = VEC_LANES + VEC_LANES / 2 };
+/* The longest rows that would waste too much of a vector, for a dear term. */
+enum { SHORT_DEAR_ROW = VEC_LANES + VEC_LANES / 2 };
 enum { COLUMN_STRIDE = FL_STREAM_PAIRS + 16 };
 
 /* Returns the reals from one vector of pairs to the next: 0 if they all have the same row. */
 FL_INLINE ptrdiff_t to_columns(fl_matrix rows, ptrdiff_t count, ptrdiff_t width, real *columns)
 {
+    const fl_matrix from = fl_transposed_matrix(rows);
+    const fl_matrix to = real_matrix(columns, COLUMN_STRIDE * sizeof(real), sizeof(real));
     if (rows.row_stride == 0 || count == 1) {
+        if (rows.element == WORKING_ELEMENT)
+            for (ptrdiff_t k = 0; k < width; k++)
+                memcpy(fl_row(&to, k), fl_row(&from, k), sizeof(real));
+        else
+            KERNEL(load)(&from, width, 1, &to);
         for (ptrdiff_t k = 0; k < width; k++)
-            vec_store(columns + k * COLUMN_STRIDE, vec_splat(((real *)rows.data)[k]));
+            vec_store(columns + k * COLUMN_STRIDE, vec_splat(columns[k * COLUMN_STRIDE]));
         return 0;
     }
     for (ptrdiff_t k = 0; k < width; k++)
         vec_store(columns + k * COLUMN_STRIDE + (count - 1) / VEC_LANES * VEC_LANES, vec_zero());
-    const fl_matrix from = real_matrix(rows.data, sizeof(real), rows.row_stride);
-    const fl_matrix to = real_matrix(columns, COLUMN_STRIDE * sizeof(real), sizeof(real));
     KERNEL(load)(&from, width, count, &to);
     return 1;
 }
@@ -53,8 +58,9 @@ FL_INLINE void sum_short_pairs(term_kind kind, pairs job)
     }
 }
 
-/* A column in each lane. One transposition does the horizontal sums of a vector of pairs. */
-FL_INLINE void sum_long_pairs(term_kind kind, pairs job)
+/* A column in each lane. The horizontal sums of a vector of pairs are done together. A constant
+ * `steps` promises that a row fills so many vectors; 0 promises nothing. */
+FL_INLINE void sum_long_pairs(term_kind kind, int steps, pairs job)
 {
     const int sums = fl_term_sums(kind.term);
     row_pair pair = job.pair;
@@ -65,30 +71,40 @@ FL_INLINE void sum_long_pairs(term_kind kind, pairs job)
             vec sum[FL_MAX_SUMS] = {vec_zero(), vec_zero(), vec_zero(), vec_zero()};
             pair.x = fl_row(&job.x, first + i);
             pair.y = pair.alone ? NULL : fl_row(&job.y, first + i);
-            if (fl_term_cycles(kind.term) == 1 && pair.width < VEC_LANES)
-                step_at(kind, sum, &pair, 0, pair.width);
-            else
+            if (steps == 0)
                 sum_row(kind, &pair, sum);
+            FL_UNROLL_FOR (int k = 0; k < steps * VEC_LANES; k += VEC_LANES)
+                step_at(kind, sum, &pair, k,
+                        k + VEC_LANES < steps * VEC_LANES ? VEC_LANES : pair.width - k);
             FL_UNROLL_FOR (int s = 0; s < sums; s++)
                 spread[s][i] = sum[s];
         }
         for (int s = 0; s < sums; s++) {
             real *out = job.sums + s * job.plane + first;
-            if (count == VEC_LANES)
-                vec_store(out, join_lanes(kind, spread[s]));
-            else
-                for (ptrdiff_t i = 0; i < count; i++)
-                    out[i] = join_across(kind, spread[s][i]);
+            if (count == 1) {
+                *out = join_across(kind, spread[s][0]);
+                continue;
+            }
+            vec lanes[VEC_LANES];
+            FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
+                lanes[i] = spread[s][fl_min(i, count - 1)];
+            vec_store_upto(out, join_lanes(kind, lanes), count);
         }
     }
 }
 
 FL_INLINE void sum_pairs(term_kind kind, pairs job)
 {
-    if (job.pair.width <= (fl_term_cycles(kind.term) <= 2 ? SHORT_ROW : SHORT_DEAR_ROW))
+    const ptrdiff_t width = job.pair.width;
+    const int cycles = fl_term_cycles(kind.term);
+    if (width <= (cycles <= 2 ? SHORT_ROW : SHORT_DEAR_ROW))
         sum_short_pairs(kind, job);
+    else if (cycles == 1 && width <= VEC_LANES)
+        sum_long_pairs(kind, 1, job);
+    else if (cycles == 1 && width <= 2 * VEC_LANES)
+        sum_long_pairs(kind, 2, job);
     else
-        sum_long_pairs(kind, job);
+        sum_long_pairs(kind, 0, job);
 }
 
 #endif

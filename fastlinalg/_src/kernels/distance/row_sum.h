@@ -72,14 +72,17 @@ FL_INLINE void sum_row(term_kind kind, const row_pair *pair, vec total[FL_MAX_SU
     }
 }
 
-/* Lane i of the result joins the lanes of v[i]. The array serves as a ring, in which each
- * level of a binary tree follows the last. */
+/* Lane i of the result joins the lanes of v[i]. Each round halves the vectors, by giving half the
+ * lanes of each to its neighbour. */
 FL_INLINE vec join_lanes(term_kind kind, vec v[VEC_LANES])
 {
-    vec_transpose(v);
-    FL_UNROLL_FOR (int i = 0; i < VEC_LANES - 1; i++)
-        v[i] = join(kind, v[2 * i % VEC_LANES], v[(2 * i + 1) % VEC_LANES]);
-    return v[VEC_LANES > 1 ? VEC_LANES - 2 : 0];
+    FL_UNROLL_FOR (int round = 0; round < 4; round++)
+        FL_UNROLL_FOR (int i = 0; i < VEC_LANES >> (round + 1); i++) {
+            const vec a = v[2 * i], b = v[2 * i + 1];
+            v[i] = join(kind, vec_blend(a, b, 1 << round),
+                        vec_exchange(vec_blend(b, a, 1 << round), 1 << round));
+        }
+    return v[0];
 }
 
 /* The same tree, and so the same bits, for a single vector. */

@@ -3,4 +3,4 @@
 #define ENTRY(type, name, parameters) KERNEL(name),
 
 const fl_distance_kernels KERNEL(kernels) = {sizeof(real), VEC_LANES, TILE_VECS * VEC_LANES,
-                                             FL_DISTANCE_KERNELS(ENTRY)};
+                                             SHORT_ROW, FL_DISTANCE_KERNELS(ENTRY)};

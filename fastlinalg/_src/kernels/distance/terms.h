@@ -68,7 +68,7 @@ FL_INLINE vec join(term_kind kind, vec a, vec b)
 {
     if (kind.term != FL_LARGEST)
         return vec_add(a, b);
-    return kind.keep_nan ? nan_where(either_nan(a, b), vec_max(a, b)) : vec_max(a, b);
+    return kind.keep_nan ? vec_max_or_nan(a, b) : vec_max(a, b);
 }
 
 FL_INLINE vec canberra(vec x, vec y)

@@ -13,6 +13,9 @@ FL_DISTANCE_KERNELS(DECLARE_KERNEL)
 /* With FL_STRIP_ROWS, this fills three quarters of the registers with sums. */
 enum { TILE_VECS = VEC_REGISTERS / 8 };
 
+/* The longest rows that are quicker with a row in each lane than with a column in each. */
+enum { SHORT_ROW = VEC_LANES < 8 ? VEC_LANES / 2 : 4 };
+
 #define WORKING_ELEMENT BY_TYPE(FL_FLOAT32, FL_FLOAT64)
 
 FL_INLINE fl_matrix real_matrix(const void *data, ptrdiff_t row_stride, ptrdiff_t column_stride)
