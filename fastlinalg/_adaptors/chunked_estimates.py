@@ -1,8 +1,8 @@
 """`V` of seuclidean and `VI` of mahalanobis, estimated lazily from all the points.
 
 The arithmetic is that of one machine, over chunks whose size Dask's configuration alone sets. So
-the result does not depend on the input's chunks, and has the same bits if the points are so few
-that neither this module nor one machine divides them.
+the result does not depend on the input's chunks. `V` has the same bits as on one machine, and so
+has `VI` if the points are so few that neither this module nor one machine divides them.
 """
 
 import math
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 Block = NDArray[Any]
 
 _LONG_SUM = 128
+_GROUP = 256  # points that one machine sums at a time for V
 _PARAMETERS = dict.fromkeys(("seuclidean", "se", "s"), "V") | dict.fromkeys(
     ("mahalanobis", "mahal", "mah"), "VI"
 )
@@ -60,6 +61,26 @@ def _products(columns: Block) -> Block:
     return np.asarray(columns @ columns.mT)[..., None]
 
 
+@np.errstate(all="ignore")
+def _group_sums(columns: Block) -> Block:
+    """Sum each group of points pairwise, its second half to its first."""
+    padding = [(0, 0)] * (columns.ndim - 1) + [(0, -columns.shape[-1] % _GROUP)]
+    groups = np.pad(columns, padding).reshape(*columns.shape[:-1], -1, _GROUP)
+    while half := groups.shape[-1] // 2:
+        groups = groups[..., :half] + groups[..., half:]
+    return groups[..., 0]
+
+
+def _total_by_groups(columns: da.Array) -> da.Array:
+    while columns.shape[-1] > 1:
+        columns = columns.rechunk({-1: -(-columns.chunksize[-1] // _GROUP) * _GROUP})
+        chunks = (*columns.chunks[:-1], tuple(-(-n // _GROUP) for n in columns.chunks[-1]))
+        columns = da.map_blocks(
+            _group_sums, columns, chunks=chunks, meta=np.empty((0,) * len(chunks))
+        )
+    return columns
+
+
 def _inverse(covariance: Block) -> Block:
     try:
         return np.asarray(np.linalg.inv(covariance))
@@ -94,6 +115,8 @@ def estimate(key: str, sets: list[da.Array], working: np.dtype[Any]) -> tuple[da
         return da.map_blocks(function, *args, chunks=chunks, meta=meta)
 
     def total(array: da.Array, keepdims: bool = True) -> Any:
+        if key == "V":
+            return _total_by_groups(array)
         return da.reduction(array, _sums, _sums, -1, keepdims, np.float64)
 
     outer = points.chunks[:-2]

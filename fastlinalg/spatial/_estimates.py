@@ -1,11 +1,12 @@
 """The parameters that can come from the data: `V` of seuclidean and `VI` of mahalanobis."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlinalg import _cpu
 from fastlinalg._cpu import _passes
 from fastlinalg._validate import Array, Shape
 from fastlinalg.spatial._metrics import Metric
@@ -13,6 +14,7 @@ from fastlinalg.spatial._metrics import Metric
 SCALED_METRICS = ("seuclidean", "mahalanobis")
 _LONG_SUM = 128
 _BLOCK_VALUES = 1 << 18
+_FEWEST_BLOCK_ROWS = 1024  # to repay the cost of merging a block
 _TAME_EXPONENTS = {"f": 32, "d": 256}  # a quarter of the range
 
 
@@ -41,14 +43,14 @@ def _joined(sets: list[Array], dtype: np.dtype[Any]) -> Array:
     return np.concatenate([a.astype(dtype, copy=False) for a in sets], out=out)
 
 
-def _blocks(x: Array, y: Array | None, dtype: np.dtype[Any], fewest: int) -> Iterable[Array]:
-    """Return copies of all the points in pieces that take little memory and time."""
-    size = x.shape[-1]
-    sets = [_passes.merged(a, 0, a.ndim - 1) for a in (x, y) if a is not None]
-    step = max(_BLOCK_VALUES // size, fewest)
+def _blocks(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Iterator[Array]:
+    """Yield copies of all the points in pieces that take little memory and time."""
+    sets = [x] if y is None else [x, y]
+    step = max(_BLOCK_VALUES // x.shape[1], _FEWEST_BLOCK_ROWS)
     if sum(map(len, sets)) <= step:
-        return [_joined(sets, dtype)]
-    return (_joined([a[i : i + step]], dtype) for a in sets for i in range(0, len(a), step))
+        yield _joined(sets, dtype)
+    else:
+        yield from (_joined([a[i : i + step]], dtype) for a in sets for i in range(0, len(a), step))
 
 
 def _scaled(a: Array, exponents: Array) -> Array:
@@ -58,17 +60,8 @@ def _scaled(a: Array, exponents: Array) -> Array:
     return out
 
 
-def _squares(rows: Array) -> Array:
-    return np.asarray(np.add.reduce(np.square(rows, out=rows)))
-
-
-def _products(rows: Array) -> Array:
-    return rows.T @ rows
-
-
-def _spread(blocks: Iterable[Array], moment: Callable[[Array], Array]) -> Array:
-    """Return the variances or the covariance, as `moment` is `_squares` or `_products`."""
-    pieces = iter(blocks)
+def _covariance(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Array:
+    pieces = _blocks(x, y, dtype)
     rows = next(pieces)
     origin = rows[:1].copy()  # far from 0, the mean alone would be too coarse
 
@@ -76,7 +69,7 @@ def _spread(blocks: Iterable[Array], moment: Callable[[Array], Array]) -> Array:
         rows -= origin
         mean = np.add.reduce(rows) / len(rows)
         rows -= mean
-        return mean, moment(rows)
+        return mean, rows.T @ rows
 
     count, (mean, total) = len(rows), about_mean(rows)
     rest: Any = 0.0
@@ -84,11 +77,26 @@ def _spread(blocks: Iterable[Array], moment: Callable[[Array], Array]) -> Array:
         own_mean, own_total = about_mean(rows)
         shift, share = own_mean - mean, len(rows) / (count + len(rows))
         mean += share * shift
-        rest += own_total + count * share * moment(shift[None])
+        rest += own_total + count * share * np.outer(shift, shift)
         before, total = total, total + rest
         rest -= total - before  # compensated, since there can be many blocks
         count += len(rows)
     return total / (count - 1)
+
+
+def _matrices(x: Array, y: Array | None) -> tuple[Array, Array | None]:
+    def matrix(a: Array) -> Array:
+        return a if a.ndim == 2 else _passes.merged(a, 0, a.ndim - 1)
+
+    return matrix(x), None if y is None else matrix(y)
+
+
+def _largest(a: Array, dtype: np.dtype[Any]) -> Array:
+    """Return each column's largest magnitude."""
+    out = np.empty(a.shape[1], dtype)
+    origin = np.zeros(len(a), np.uint8)
+    _cpu.distance.paired(Metric("chebyshev", dtype), a.T, origin, out)
+    return out
 
 
 def _check_count(x: Array, y: Array | None) -> None:
@@ -105,7 +113,7 @@ def _with_spread(metric: Metric, spread: Array) -> Metric:
     """Return the metric for these variances, or this covariance."""
     name, dtype = metric.name, metric.dtype
     if spread.ndim == 1:
-        return Metric(name, dtype, weights=(1 / spread).astype(dtype))
+        return Metric(name, dtype, weights=(1 / spread).astype(dtype, copy=False))
     try:
         return Metric(name, dtype, form=np.linalg.inv(spread).astype(dtype))
     except np.linalg.LinAlgError:
@@ -118,40 +126,41 @@ def _part(place: tuple[Any, ...], metric: Metric, x: Array, y: Array | None) -> 
     dtype, given = metric.dtype, metric.variances
     if metric.form is not None or not x.shape[-1]:
         return Part(place, metric, x, y)
-    moment, fewest = _squares, 4  # rows in a block, to repay the cost of merging it
+    estimate = _cpu.distance.variances
     if metric.name == "mahalanobis":
         _check_count(x, y)
-        moment, fewest = _products, 1024
-    blocks = functools.partial(_blocks, x, y, dtype, fewest)
-    spread = _spread(blocks(), moment) if given is None else given
+        estimate = _covariance
+    spread = estimate(*_matrices(x, y), dtype) if given is None else given
     variances = spread if spread.ndim == 1 else spread.diagonal()
     limit = _TAME_EXPONENTS[dtype.char]
-    if 4.0**-limit < variances.min() and variances.max() < 4.0**limit:
+    if 4.0**-limit < variances[variances.argmin()] and variances[variances.argmax()] < 4.0**limit:
         return Part(place, _with_spread(metric, spread), x, y)
 
     # Both metrics ignore a column's scale, so one whose square is out of range can be rescaled.
     if given is not None:
-        exponents = np.frexp(given)[1] // 2
-        exponents[np.abs(exponents) < 2 * limit - 2] = 0
-        spread = np.ldexp(given, -2 * exponents)
+        exponents, limit = np.frexp(given)[1] // 2, 2 * limit - 2
     else:
-        largest = (np.abs(rows).max(0, initial=0) for rows in blocks())
+        largest = (_largest(a, dtype) for a in _matrices(x, y) if a is not None)
         exponents = np.frexp(functools.reduce(np.maximum, largest))[1]
-        exponents[np.abs(exponents) < limit] = 0
-        if exponents.any():
-            spread = _spread((_scaled(rows, exponents) for rows in blocks()), moment)
-    if exponents.any():
+    if np.count_nonzero(extreme := np.abs(exponents) >= limit):
+        exponents *= extreme
         x, y = _scaled(x, exponents), None if y is None else _scaled(y, exponents)
+        if given is None:
+            spread = estimate(*_matrices(x, y), dtype)
+        else:
+            spread = np.ldexp(given, -2 * exponents)
+    if given is None and spread.ndim == 1:
+        spread[spread == 0] = np.nan  # 0 / 0 in every pair, which need not be found pair by pair
     return Part(place, _with_spread(metric, spread), x, y)
 
 
+@np.errstate(all="ignore")
 def settle(metric: Metric, x: Array, y: Array | None, batch: Shape) -> list[Part]:
     """Complete the parameters of one of SCALED_METRICS.
 
     What was not given is estimated for each entry of `batch` from its own points. Everything that
     can fail does so here, before a result is written.
     """
-    with np.errstate(all="ignore"):
-        if not batch or metric.variances is not None or metric.form is not None:
-            return [_part((...,), metric, x, y)]
-        return [_part(index, metric, a, b) for index, a, b in entries(x, y, batch)]
+    if not batch or metric.variances is not None or metric.form is not None:
+        return [_part((...,), metric, x, y)]
+    return [_part(index, metric, a, b) for index, a, b in entries(x, y, batch)]

@@ -113,6 +113,13 @@ def test_estimates_have_the_same_bits_at_every_size(metric, shape):
     assert_same_neighbours(lazy, distance.nearest(a, metric=metric))
 
 
+def test_variances_have_the_same_bits_when_they_come_in_chunks():
+    a = points(70_000, 5)
+    with dask.config.set({"array.chunk-size": "300KiB"}):
+        lazy = nearest(a[:3], da.from_array(a, 9000), 4, "seuclidean")
+    assert_same_neighbours(lazy, distance.nearest(a[:3], a, 4, "seuclidean"))
+
+
 @pytest.mark.parametrize("metric", ["cityblock", "seuclidean", "mahalanobis"])
 def test_leading_axes_broadcast(metric):
     a, b = points(2, 1, 9, 3), points(3, 11, 3, seed=1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from distance.reference import DTYPES, normal, parameters, points
 from numpy.testing import assert_allclose, assert_array_equal
-from support import LAYOUTS
+from support import LAYOUTS, threads
 
 from fastlinalg.spatial.distance import (
     cdist,
@@ -173,3 +173,31 @@ def test_short_rows_cut_into_bands(simd, p):
     terms = (square + square.T)[..., None] * slope("minkowski", y[0, :, None], y[0], p)
     got = pdist_grad(y[0], square[np.triu_indices(1100, 1)], "minkowski", p=p)
     assert_is_sum(got, terms, 1, np.float64)
+
+
+FEW_CASES = [("minkowski", {"p": p}) for p in (1, 2, 2.7, np.inf)] + [("cosine", {})]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("metric", "options"), FEW_CASES)
+@pytest.mark.parametrize(
+    ("m", "n", "d"), [(3, 2, 9001), (2, 1700, 35), (70, 1100, 6), (1, 5000, 3)]
+)
+def test_long_rows_and_many_partners_are_shared_out(m, n, d, metric, options, weighted):
+    x, y, grad = normal(m, d), normal(n, d, seed=1), normal(m, n, seed=2)
+    options = options | parameters("cosine", d, weighted)
+    dx = grad[..., None] * slope(metric, x[:, None], y, **options)
+    dy = grad[..., None] * slope(metric, y, x[:, None], **options)
+    for function, first in ((cdist_grad, x), (paired_distances_grad, x[:, None])):
+        with threads(1):
+            got = function(first, y, grad, metric, **options)
+        assert_is_sum(got[0].reshape(m, d), dx, 1, np.float64)
+        assert_is_sum(got[1], dy, 0, np.float64)
+        with threads(16):
+            for again, before in zip(function(first, y, grad, metric, **options), got, strict=True):
+                assert_array_equal(again, before)
+
+    rows = min(m, n)
+    got = paired_distances_grad(x[:rows], y[:rows], grad.diagonal(), metric, **options)
+    for side, terms in zip(got, (dx, dy), strict=True):
+        assert_is_sum(side, terms.diagonal().T[None], 0, np.float64)

@@ -1,15 +1,15 @@
 """Distances on the CPU. Throughout, ``y=None`` means the rows of x among themselves."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastlinalg import _cpu
 from fastlinalg._cpu import _passes, _runtime
-from fastlinalg._cpu.distance import _native
+from fastlinalg._cpu.distance import _native, _pairs
 from fastlinalg._cpu.distance._gradients import gradients as gradients
-from fastlinalg._cpu.distance._recipes import recipe_for
+from fastlinalg._cpu.distance._recipes import plain_recipe, recipe_for
 from fastlinalg._cpu.distance._rows import ready_for_blocks
 from fastlinalg._cpu.distance._shortcuts import shortcut_for
 from fastlinalg._validate import Array
@@ -17,31 +17,29 @@ from fastlinalg._validate import Array
 if TYPE_CHECKING:
     from fastlinalg.spatial._metrics import Metric
 
-_FEWEST_IN_LANES = 24  # fewer rows would leave lanes empty, so the other set takes their place
 _QUERIES_PER_THREAD = 96  # with fewer, a search divides the rows searched instead
 _ROWS_PER_NEIGHBOUR = 256  # in a part of the rows searched, so that its filter has time to tighten
 
 
 def paired(metric: "Metric", x: Array, y: Array, out: Array) -> None:
     """Write the distance from each row of x to its row of y."""
-    _native.paired(recipe_for(metric, x, y), x, y, out)
+    _pairs.paired(recipe_for(metric, x, y), x, y, out)
 
 
 def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
     """Write the distance from every row of x to every row of y; condensed, if y is None."""
-    if out.size == 0:
-        return
-    m = x.shape[-2]
-    if y is None and m == 2:
-        paired(metric, x[..., :1, :], x[..., 1:, :], out)
-    elif y is not None and min(m, y.shape[-2]) <= (1 if metric.form is None else 2):
-        paired(metric, x[..., None, :], y[..., None, :, :], out)
+    if out.size:
+        _pairs.all_pairs(recipe_for(metric, x, y), x, y, out)
+
+
+def variances(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Array:
+    """Return each column's variance over the rows of both matrices, as rounded to `dtype`."""
+    out = np.empty(x.shape[1])
+    if len(x) or (y is not None and len(y)):
+        _native.variances(plain_recipe(dtype, len(out), "SQUARE"), x, y, out)
     else:
-        if y is not None and y.shape[-2] < min(_FEWEST_IN_LANES, m // 4):
-            x, y, out = y, x, out.mT
-        recipe = recipe_for(metric, x, y)
-        x, y, raw_y = ready_for_blocks(recipe, x, y)
-        _native.all_pairs(recipe, x, y, out, raw_y, shortcut_for(recipe, x, y))
+        out.fill(np.nan)
+    return out
 
 
 def nearest(metric: "Metric", x: Array, y: Array | None, distances: Array, indices: Array) -> None:

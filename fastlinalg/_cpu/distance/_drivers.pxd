@@ -65,8 +65,9 @@ cdef extern from "drivers/distance/distance.h" nogil:
     fl_status fl_paired(fl_context *context, fl_job *job)
     fl_status fl_all_pairs(fl_context *context, fl_job *job)
     fl_status fl_nearest(fl_context *context, fl_job *job, Py_ssize_t k, Py_ssize_t segments)
-    fl_status fl_paired_gradient(fl_context *context, fl_job *job)
-    fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job)
+    fl_status fl_variances(fl_context *context, fl_job *job)
+    fl_status fl_paired_gradient(fl_context *context, fl_job *job, Py_ssize_t parts)
+    fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job, Py_ssize_t parts)
     fl_status fl_mutual_gradient(
         fl_context *context, fl_job *job, Py_ssize_t row_bands, Py_ssize_t column_bands
     )

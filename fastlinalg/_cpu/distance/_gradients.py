@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from fastlinalg import _cpu, _progress
 from fastlinalg._cpu import _passes
-from fastlinalg._cpu.distance import _native
+from fastlinalg._cpu.distance import _native, _pairs
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._recipes import recipe_for
 from fastlinalg._cpu.distance._rows import both_ready
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _BAND_ROWS, _BAND_COLUMNS = 192, 512
 _MOST_BANDS = 256
 _PART_COLUMNS = 192  # the parts of one set hold at most this many reals per point of both
+# A small result with many partners per row is summed in parts as well, for the threads to share.
+_PART_PARTNERS, _MOST_PART_REALS = 512, 1 << 18
 
 
 def _bands(length: int, other: int, least: int, width: int) -> int:
@@ -42,6 +44,25 @@ def _parts(
     return (both,) if y is None else (x_parts, y_parts)
 
 
+def _one_side(
+    recipe: Recipe,
+    sets: tuple[Array, Array | None, Array],
+    grad: Array,
+    dist: Array | None,
+    out: Array,
+    is_paired: bool,
+) -> None:
+    """Write the gradient of the first of the sets: ready x, ready y, and x as given."""
+    (x, _, given), width = sets, recipe.width
+    partners = grad.size * width // out.size
+    count = min(partners // _PART_PARTNERS, _MOST_PART_REALS // out.size, _MOST_BANDS)
+    parts = _cpu.empty((count, *out.shape), out.dtype) if count > 1 else out[None]
+    _native.gradient(recipe, *sets, grad, dist, parts, is_paired, None)
+    if count > 1:
+        x, given, out = (a.reshape(-1, width) for a in (x, given, out))
+        _native.join_gradient(recipe, x, given, parts.reshape(count, -1, width), out)
+
+
 def gradients(
     metric: "Metric", x: Array, y: Array | None, grad: Array, dist: Array | None, is_paired: bool
 ) -> tuple[Array, ...]:
@@ -58,9 +79,6 @@ def gradients(
     dist = dist if recipe.slope_needs_distance else None
     if dist is not None and recipe.term == "LARGEST" and dist.dtype != recipe.dtype:
         dist = None  # the largest coordinate is found by equality, which needs the same rounding
-    if dist is None and recipe.slope_needs_distance and is_paired and y is not None:
-        dist = _cpu.empty(grad.shape, recipe.dtype)
-        _native.paired(recipe, x, y, dist)
 
     broadcast = y is not None and x.shape[:-2] != y.shape[:-2]
     if recipe.width <= _native.MUTUAL_WIDTH and not (is_paired or broadcast):
@@ -69,8 +87,17 @@ def gradients(
             _native.join_gradient(recipe, rows, given[side], parts, results[side])
         return results
 
+    # Otherwise each side measures its pairs on the way, which takes no memory but twice the time.
+    affordable = is_paired or grad.size <= sum(a.size for a in given)
+    if dist is None and recipe.slope_needs_distance and affordable:
+        dist = _cpu.empty(grad.shape, recipe.dtype)
+        (_pairs.paired if is_paired else _pairs.all_pairs)(recipe, x, y, dist)
+
+    if is_paired and recipe.transform == "AS_IS" and results[0].shape == results[1].shape:
+        _native.gradient(recipe, x, y, x, grad, dist, results[0][None], True, results[1])
+        return results
     for rows, result in _progress.steps(zip(given, results, strict=True), len(results)):
-        _native.gradient(recipe, x, y, rows, grad, dist, result, is_paired)
+        _one_side(recipe, (x, y, rows), grad, dist, result, is_paired)
         if y is not None:
             x, y = y, x
             if not is_paired:

@@ -11,10 +11,12 @@ class Recipe:
     dtype: np.dtype[Any]
     transform: str
     term: str
+    combine: str
     weights: Array | None
     root_weights: Array | None
     form: Array | None
     width: int
+    p: float
     root: float
     slope_needs_distance: bool
 
@@ -35,7 +37,8 @@ class Recipe:
     def is_ready(self, a: Array) -> bool: ...
 
 def prepare(recipe: Recipe, x: Array, out: Array) -> None: ...
-def paired(recipe: Recipe, x: Array, y: Array, out: Array) -> None: ...
+def paired(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None: ...
+def variances(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None: ...
 def all_pairs(
     recipe: Recipe, x: Array, y: Array | None, out: Array, raw_y: bool, shortcut: Shortcut | None
 ) -> None: ...
@@ -56,8 +59,9 @@ def gradient(
     given: Array,
     grad: Array,
     dist: Array | None,
-    out: Array,
+    parts: Array,
     is_paired: bool,
+    negated: Array | None,
 ) -> None: ...
 def mutual_gradient(
     recipe: Recipe,

@@ -32,7 +32,7 @@ cdef class Recipe:
     """An fl_metric, and the arrays that it points to."""
 
     cdef c.fl_metric metric
-    cdef readonly str transform, term
+    cdef readonly str transform, term, combine
     cdef readonly cnp.dtype dtype
     cdef readonly cnp.ndarray weights, root_weights, form
 
@@ -50,7 +50,7 @@ cdef class Recipe:
         cnp.ndarray root_weights=None,
         cnp.ndarray form=None,
     ):
-        self.dtype, self.transform, self.term = dtype, transform, term
+        self.dtype, self.transform, self.term, self.combine = dtype, transform, term, combine
         self.weights, self.root_weights, self.form = weights, root_weights, form
         self.metric.transform = TRANSFORMS[transform]
         self.metric.term = TERMS[term]
@@ -68,6 +68,10 @@ cdef class Recipe:
     @property
     def width(self):
         return self.metric.width
+
+    @property
+    def p(self):
+        return self.metric.p
 
     @property
     def root(self):
@@ -182,6 +186,14 @@ def paired(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
     run(c.fl_paired, &job)
 
 
+def variances(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
+    cdef c.fl_job job
+    start(&job, recipe, out, 1)
+    attach_rows(&job, x, y)
+    attach(&job, c.FL_OUT, out, 1)
+    run(c.fl_variances, &job)
+
+
 def all_pairs(Recipe recipe, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, bint raw_y, shortcut):
     cdef c.fl_job job
     cdef c.fl_shortcut room
@@ -226,9 +238,11 @@ def gradient(
     cnp.ndarray given,
     cnp.ndarray grad,
     cnp.ndarray dist,
-    cnp.ndarray out,
+    cnp.ndarray parts,
     bint is_paired,
+    cnp.ndarray negated,
 ):
+    """Write the parts of x's gradient, which lie along the first axis."""
     cdef c.fl_job job
     cdef int pair_axes = 0 if is_paired else 1 if y is None else 2
     cdef int row_axes = 1 if is_paired else 2
@@ -239,10 +253,17 @@ def gradient(
     else:
         attach_rows(&job, x, y)
     attach(&job, c.FL_GIVEN, given, row_axes)
-    attach(&job, c.FL_OUT, out, row_axes)
+    attach(&job, c.FL_OUT, parts[0], row_axes)
+    attach(&job, c.FL_Y_OUT, negated, row_axes)
     attach(&job, c.FL_GRAD, grad, pair_axes)
     attach(&job, c.FL_DIST, dist, pair_axes)
-    run(c.fl_paired_gradient if is_paired else c.fl_all_pairs_gradient, &job)
+    cdef Py_ssize_t count = parts.shape[0]
+    cdef fl_context context = context_for(&job)
+    with nogil:
+        status = (c.fl_paired_gradient if is_paired else c.fl_all_pairs_gradient)(
+            &context, &job, count
+        )
+    check(status)
 
 
 def mutual_gradient(

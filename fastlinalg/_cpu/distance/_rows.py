@@ -5,7 +5,6 @@ from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._validate import Array
 
-
 # Against no more rows than this, each block of the other set is read once.
 _FEW_ROWS = 96
 

@@ -2,6 +2,8 @@ py.install_sources(
   '__init__.py',
   '_native.pyi',
   '_gradients.py',
+  '_long_rows.py',
+  '_pairs.py',
   '_recipes.py',
   '_rows.py',
   '_shortcuts.py',

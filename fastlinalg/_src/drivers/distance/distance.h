@@ -54,12 +54,16 @@ extern const char *const fl_transform_names[], *const fl_term_names[], *const fl
 
 const fl_distance_kernels *fl_distance_kernels_for(fl_isa isa, bool single);
 
-/* These two take any rows. Their batch includes the axis of rows, as does fl_paired_gradient's. */
+/* These three take any rows. The batch of the first two, as of fl_paired_gradient, includes the
+ * axis of rows. */
 
 /* OUT = X, made ready. */
 fl_status fl_prepare(fl_context *context, fl_job *job);
 /* The distance from each row of X to its row of Y. */
 fl_status fl_paired(fl_context *context, fl_job *job);
+
+/* OUT = the variance of each column over the rows of X and Y, as doubles. There is no batch. */
+fl_status fl_variances(fl_context *context, fl_job *job);
 
 /* The rest need ready rows, but for `raw_y` in the first two. */
 
@@ -67,10 +71,12 @@ fl_status fl_paired(fl_context *context, fl_job *job);
 fl_status fl_all_pairs(fl_context *context, fl_job *job);
 /* For each row of X, its k nearest in each of `segments` equal parts of Y: (m, segments * k). */
 fl_status fl_nearest(fl_context *context, fl_job *job, ptrdiff_t k, ptrdiff_t segments);
-/* The gradients of these with respect to X, summed over the axes on which OUT is broadcast.
- * OUT must not be empty. */
-fl_status fl_paired_gradient(fl_context *context, fl_job *job);
-fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job);
+/* The gradients of these with respect to X, summed over the axes on which OUT is broadcast. OUT is
+ * C-contiguous and not empty. With several `parts`, each of which takes a share of every row's
+ * partners, it is the first of so many arrays, one after the other, for fl_join_gradient.
+ * If the first has a Y_OUT, of the same shape, that gets the negative of OUT. */
+fl_status fl_paired_gradient(fl_context *context, fl_job *job, ptrdiff_t parts);
+fl_status fl_all_pairs_gradient(fl_context *context, fl_job *job, ptrdiff_t parts);
 /* The second of those with respect to X and Y, in parts, for rows of up to FL_MUTUAL_WIDTH. The
  * pairs are cut into a grid. Each band of its columns writes a part of X's gradient, one below the
  * other in OUT, and each band of its rows does so for Y in Y_OUT. Neither may be broadcast. */

@@ -66,9 +66,8 @@ void fl_split_batch(fl_batch *batch, fl_operand operand, fl_batch *broadcast)
         append_axis(batch->strides[axis][operand] == 0 ? broadcast : batch, batch, axis);
 }
 
-ptrdiff_t fl_take_rows(fl_job *job)
+ptrdiff_t fl_take_rows(fl_batch *batch, fl_matrix operands[FL_OPERANDS])
 {
-    fl_batch *batch = &job->batch;
     if (batch->axes == 0)
         return 1;
     /* The innermost axis is best for the cache, unless it is too short to fill vectors. */
@@ -79,7 +78,7 @@ ptrdiff_t fl_take_rows(fl_job *job)
 
     const ptrdiff_t rows = batch->shape[chosen];
     for (int op = 0; op < FL_OPERANDS; op++)
-        job->operands[op].row_stride = batch->strides[chosen][op];
+        operands[op].row_stride = batch->strides[chosen][op];
     for (int axis = 0, axes = restart(batch); axis < axes; axis++)
         if (axis != chosen)
             append_axis(batch, batch, axis);
@@ -97,6 +96,16 @@ void fl_locate(const fl_batch *batch, ptrdiff_t entry, const fl_matrix from[FL_O
             if (to[op].data)
                 to[op].data += index * batch->strides[axis][op];
     }
+}
+
+void fl_fold_rows(const fl_distance_kernels *kernels, void *rows, ptrdiff_t count, ptrdiff_t width)
+{
+    ptrdiff_t half = 1;
+    while (2 * half < count)
+        half *= 2;
+    for (; count > 1; count = half, half /= 2)
+        kernels->add_reals((char *)rows + half * width * kernels->size, (count - half) * width,
+                           rows);
 }
 
 double fl_pair_cycles(const fl_job *job)

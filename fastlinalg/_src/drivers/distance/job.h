@@ -12,10 +12,14 @@ void fl_simplify_batch(fl_batch *batch);
 /* Moves the axes on which `operand` is broadcast into a batch of their own. */
 void fl_split_batch(fl_batch *batch, fl_operand operand, fl_batch *broadcast);
 /* Makes one axis of the batch the operands' rows, and returns its length. */
-ptrdiff_t fl_take_rows(fl_job *job);
+ptrdiff_t fl_take_rows(fl_batch *batch, fl_matrix operands[FL_OPERANDS]);
 /* The operands of one entry of the batch. */
 void fl_locate(const fl_batch *batch, ptrdiff_t entry, const fl_matrix from[FL_OPERANDS],
                fl_matrix to[FL_OPERANDS]);
+
+/* Adds abutting rows into the first, pairwise: the second half to the first, and so on, as if zeros
+ * filled them up to a power of two. */
+void fl_fold_rows(const fl_distance_kernels *kernels, void *rows, ptrdiff_t count, ptrdiff_t width);
 
 /* The rough cost of one pair's sums. */
 double fl_pair_cycles(const fl_job *job);

@@ -9,6 +9,7 @@ distance_drivers = static_library(
     'nearest.c',
     'squareform.c',
     'stream.c',
+    'variances.c',
   ),
   c_args: strict_args,
   link_with: distance_kernels,

@@ -1,5 +1,6 @@
 #include "drivers/distance/stream.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { CHUNK_BYTES = 16 << 10, LONG_ROW = 1 << 10 };
@@ -49,22 +50,25 @@ fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs, si
     return stream;
 }
 
-/* Returns the rows ready: in place if they are, and otherwise in `room`. */
+/* Returns the rows in the working type: in place if they are, and otherwise in `room`. */
+static fl_matrix converted(const fl_job *job, fl_matrix rows, bool working, ptrdiff_t count,
+                           fl_matrix room)
+{
+    if (working)
+        return rows;
+    job->kernels->load(&rows, rows.row_stride ? count : 1, job->metric.columns, &room);
+    return rows.row_stride ? room : fl_repeated_row(room, 0);
+}
+
+/* The same, and transformed. */
 static fl_matrix make_ready(const fl_job *job, fl_matrix rows, bool working, ptrdiff_t count,
                             fl_matrix room)
 {
-    if (rows.row_stride == 0) {
-        room.row_stride = 0;
-        count = 1;
-    }
-    if (!working) {
-        job->kernels->load(&rows, count, job->metric.columns, &room);
-        rows = room;
-    }
+    rows = converted(job, rows, working, count, room);
     if (job->metric.transform == FL_AS_IS)
         return rows;
-    job->kernels->transform(&job->metric, &rows, count, &room);
-    return room;
+    job->kernels->transform(&job->metric, &rows, rows.row_stride ? count : 1, &room);
+    return rows.row_stride ? room : fl_repeated_row(room, 0);
 }
 
 fl_matrix fl_ready_y(const fl_stream *stream, fl_matrix y, ptrdiff_t count, void *room,
@@ -188,7 +192,7 @@ static fl_status for_chunks(fl_context *context, fl_job *job, row_loop loop, dou
     fl_simplify_batch(&job->batch);
     if (job->batch.size == 0)
         return FL_OK;
-    loop.rows = fl_take_rows(job);
+    loop.rows = fl_take_rows(&job->batch, job->operands);
     size_t scratch_bytes = 0;
     loop.stream = fl_plan_stream(job, false, loop.rows, &scratch_bytes);
     loop.chunks = fl_ceil_div(loop.rows, loop.stream.chunk);
@@ -210,9 +214,30 @@ static void paired_chunk(const fl_stream *stream, const fl_matrix operands[], pt
                    count, fl_transposed_matrix(fl_from(operands[FL_OUT], first, 0)), worker);
 }
 
+static void cosine_chunk(const fl_stream *stream, const fl_matrix operands[], ptrdiff_t first,
+                         ptrdiff_t count, fl_worker *worker)
+{
+    const fl_job *job = stream->job;
+    const fl_matrix x = converted(job, fl_from(operands[FL_X], first, 0), stream->x_working, count,
+                                  room_at(job, worker, stream->x_rows));
+    const fl_matrix y = converted(job, fl_from(operands[FL_Y], first, 0), stream->y_working, count,
+                                  room_at(job, worker, stream->y_rows));
+    double quick[FL_STREAM_PAIRS];
+    for (ptrdiff_t i = 0; i < count; i++)
+        quick[i] = job->kernels->quick_cosine(fl_row(&x, i), fl_row(&y, i), job->metric.columns);
+    for (ptrdiff_t i = 0; i < count; i++)
+        if (isnan(quick[i]))
+            paired_chunk(stream, operands, first + i, 1, worker);
+        else
+            fl_put(job, fl_row(&operands[FL_OUT], first + i), quick[i]);
+}
+
 fl_status fl_paired(fl_context *context, fl_job *job)
 {
-    return for_chunks(context, job, (row_loop){.handle = paired_chunk},
+    const fl_metric *metric = &job->metric;
+    const bool quick =
+        metric->transform == FL_TO_UNIT && !metric->root_weights && metric->columns >= LONG_ROW;
+    return for_chunks(context, job, (row_loop){.handle = quick ? cosine_chunk : paired_chunk},
                       2 * fl_read_cycles(job) + fl_pair_cycles(job));
 }
 

@@ -114,11 +114,15 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
     /* Fills in the derived fields. */                                                             \
     X(void, complete, (fl_metric * metric))                                                        \
     X(void, add_reals, (const void *from, ptrdiff_t count, void *to))                              \
+    X(void, negate_reals, (const void *from, ptrdiff_t count, void *to))                           \
     /* Converts to the working type. */                                                            \
     X(void, load, (const fl_matrix *from, ptrdiff_t rows, ptrdiff_t columns, const fl_matrix *to)) \
     /* `to` may be `from`. */                                                                      \
     X(void, transform,                                                                             \
       (const fl_metric *metric, const fl_matrix *from, ptrdiff_t rows, const fl_matrix *to))       \
+    /* The cosine distance of two rows before their transform, or NaN where that needs more care.  \
+     */                                                                                            \
+    X(double, quick_cosine, (const void *x, const void *y, ptrdiff_t columns))                     \
     /* Sizes for an fl_run: NaN or infinity for a row that has one, else 0 if the row is coarse,   \
      * else half the metric's floor. */                                                            \
     X(void, survey, (const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes))    \
@@ -147,14 +151,14 @@ FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
     X(void, weigh,                                                                                 \
       (const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t i,                       \
        const fl_weighing *row))                                                                    \
-    /* These three add to `out`, leaving out the weights and the transform. Call the first for     \
+    /* These two add to `out`, leaving out the weights and the transform. Call the first for       \
      * each FL_GRADIENT_DEPTH columns in turn. */                                                  \
     X(void, add_block_gradient,                                                                    \
       (const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t start))                  \
     X(void, add_mutual_gradient, (const fl_metric *metric, const fl_gradient_block *strip))        \
-    X(void, add_pair_gradient,                                                                     \
-      (const fl_metric *metric, const void *x, const void *y, double grad, double dist,            \
-       void *out))                                                                                 \
+    /* Overwrites `out`, for row i of x with row i of y. The factors are grad, and the scales      \
+     * dist. */                                                                                    \
+    X(void, pair_gradients, (const fl_metric *metric, const fl_gradient_block *pairs))             \
     /* Applies those to one row; `given` is x before its transform, and is overwritten. */         \
     X(void, finish_gradient, (const fl_metric *metric, const void *x, void *given, void *out))
 

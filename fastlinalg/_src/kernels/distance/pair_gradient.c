@@ -9,44 +9,54 @@ FL_INLINE real constant_factor(const fl_metric *metric)
 }
 
 /* Dividing by the distance, where a tile multiplies by its inverse, copes with any magnitude. */
-FL_INLINE void add_pair(fl_term term, const fl_metric *metric, const real *x, const real *y,
-                        vec factor, real dist, real *out)
+FL_INLINE void pair_gradient(fl_term term, const fl_metric *metric, const real *x, const real *y,
+                             real grad, real dist, bool add, real *out)
 {
     const power p = power_of(metric->slope_power, term);
+    const vec factor = vec_splat(grad * constant_factor(metric));
     const vec scale = vec_splat(term == FL_LARGEST ? dist : 1);
     const bool divide = metric->root != 1;
+    const bool constant = fl_slope_needs_distance(metric) && (dist == 0 || isnan(dist));
     for (ptrdiff_t k = 0, left = metric->width; left > 0; k += VEC_LANES, left -= VEC_LANES) {
         vec diff = vec_sub(vec_load_upto(x + k, left), vec_load_upto(y + k, left));
         if (divide)
             diff = vec_div(diff, vec_splat(dist));
-        const vec sum = vec_load_upto(out + k, left);
-        vec_store_upto(out + k, add_slope(term, sum, diff, factor, scale, p), left);
+        const vec sum = add ? vec_load_upto(out + k, left) : vec_zero();
+        vec_store_upto(out + k,
+                       constant ? vec_add(sum, vec_splat(dist))
+                                : add_slope(term, sum, diff, factor, scale, p),
+                       left);
     }
 }
 
-void KERNEL(add_pair_gradient)(const fl_metric *metric, const void *x, const void *y, double grad,
-                               double dist, void *out)
+void KERNEL(pair_gradients)(const fl_metric *shared, const fl_gradient_block *pairs)
 {
-    const bool by_distance = fl_slope_needs_distance(metric);
-    if (by_distance && dist == 0)
-        return;
-    const vec factor = vec_splat((real)grad * constant_factor(metric));
-    if (by_distance && isnan(dist))
-        scale_row(out, (real)NAN, out, metric->width);
-#define ADD_PAIR(term)                                                                             \
-    else if (slope_term(metric) == term) add_pair(term, metric, x, y, factor, (real)dist, out);
-    SLOPE_TERMS(ADD_PAIR)
+    const fl_metric metric = *shared; /* copies, which the stores cannot change */
+    const fl_gradient_block b = *pairs;
+    const real *grads = b.factors, *dists = b.scales;
+#define PAIR_GRADIENTS(term)                                                                       \
+    if (slope_term(&metric) == term)                                                               \
+        for (ptrdiff_t i = 0; i < b.rows; i++)                                                     \
+            pair_gradient(term, &metric, fl_row(&b.x, i), fl_row(&b.y, i), grads[i],               \
+                          dists ? dists[i] : 0, false, fl_row(&b.out, i));
+    SLOPE_TERMS(PAIR_GRADIENTS)
+}
+
+static void add_pair(const fl_metric *metric, const real *x, const real *y, real grad, real dist,
+                     real *out)
+{
+    pair_gradient(slope_term(metric), metric, x, y, grad, dist, true, out);
 }
 
 static void add_apart(const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t i,
                       ptrdiff_t j, real grad, real dist)
 {
     const real *x = fl_row(&block->x, i), *y = fl_row(&block->y, j);
-    KERNEL(add_pair_gradient)(metric, x, y, grad, dist, fl_row(&block->out, i));
+    add_pair(metric, x, y, grad, dist, fl_row(&block->out, i));
     if (!block->y_sums)
         return;
     real share[FL_MUTUAL_WIDTH] = {0};
-    KERNEL(add_pair_gradient)(metric, y, x, grad, dist, share);
+    add_pair(metric, y, x, grad, dist, share);
     for (ptrdiff_t k = 0; k < metric->width; k++)
         ((real *)block->y_sums)[k * FL_GRADIENT_STRIDE + j] += share[k];
 }
