@@ -288,10 +288,10 @@ def test_names_and_signatures():
 @pytest.mark.parametrize("d", [3, 6, 19, 700])
 def test_few_queries_convert_the_other_set_in_blocks(simd, metric, code, d):
     x, y = np.round(9 * normal(5, d)), np.round(9 * normal(1100, d))
-    want = cdist(x, y, metric)
-    assert_allclose(want, scipy_distance.cdist(x, y, metric), **promised(metric, np.float64))
+    want = ours.cdist(x, y, metric)
+    assert_allclose(want, theirs.cdist(x, y, metric), **promised(metric, np.float64))
     for layout in ("fortran", "strided"):
-        assert_array_equal(cdist(x, LAYOUTS[layout](y.astype(code)), metric), want)
+        assert_array_equal(ours.cdist(x, LAYOUTS[layout](y.astype(code)), metric), want)
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (256, 40), (257, 33), (70_000, 2), (5, 9000)])
@@ -302,13 +302,13 @@ def test_estimated_variances(simd, shape):
         V = np.vstack([rounded[:2], rounded]).var(0, ddof=1, dtype=np.longdouble).astype(float)
         with np.errstate(invalid="ignore"):
             want = np.sqrt(((rounded[:2, None] - rounded) ** 2 / V).sum(-1))
-        got = cdist(x[:2], x, "seuclidean", dtype=dtype)
+        got = ours.cdist(x[:2], x, "seuclidean", dtype=dtype)
         assert_allclose(got, want, **promised("seuclidean", dtype))
 
 
 def test_variances_of_zero(simd):
     x = np.round(normal(40, 20))
     V = np.where(np.arange(20) == 7, 0, 2.0)
-    assert_array_equal(pdist(x, "seuclidean", V=V), scipy_distance.pdist(x, "seuclidean", V=V))
+    assert_array_equal(ours.pdist(x, "seuclidean", V=V), theirs.pdist(x, "seuclidean", V=V))
     x[:, 7] = 3
-    assert np.isnan(pdist(x, "seuclidean")).all()
+    assert np.isnan(ours.pdist(x, "seuclidean")).all()
