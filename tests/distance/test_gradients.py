@@ -201,3 +201,15 @@ def test_long_rows_and_many_partners_are_shared_out(m, n, d, metric, options, we
     got = paired_distances_grad(x[:rows], y[:rows], grad.diagonal(), metric, **options)
     for side, terms in zip(got, (dx, dy), strict=True):
         assert_is_sum(side, terms.diagonal().T[None], 0, np.float64)
+
+
+@pytest.mark.parametrize("d", [2, 3, 4])
+@pytest.mark.parametrize(("dtype", "exponent"), [(np.float64, 600), (np.float32, 80)])
+def test_short_euclidean_rows_are_measured_at_any_magnitude(simd, d, dtype, exponent):
+    x, grad = points("euclidean", 37, d), points("euclidean", 37, 37)
+    x[20:25] = x[:5]
+    terms = grad[..., None] * slope("minkowski", x[:, None], x)
+    for scale in np.ldexp(1.0, [0, exponent, -exponent]):
+        dx, dy = cdist_grad(x * scale, x * scale, grad, dtype=dtype)
+        assert_is_sum(dx, terms, 1, dtype)
+        assert_is_sum(dy, -terms, 0, dtype)

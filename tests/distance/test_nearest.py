@@ -99,3 +99,16 @@ def test_no_queries():
 def test_bad_k(y, k, error, message):
     with pytest.raises(error, match=message):
         nearest(normal(4, 3), y, k)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis"])
+@pytest.mark.parametrize("n", [1, 2, 13, 32])
+def test_many_queries_among_few_rows(simd, metric, n):
+    x, y = np.round(normal(900, 6)), np.round(normal(n, 6, seed=1))
+    assert_matches_a_sort(x, y, min(n, 3), metric, **parameters(metric, 6))
+
+
+def test_rows_that_all_pass_the_filter(simd):
+    y = np.arange(3000.0, 0, -1)[:, None] * [1, 2, 3]
+    y[1000:2000:2] = np.nan
+    assert_matches_a_sort(normal(9, 3), np.asfortranarray(y), 4, "euclidean")

@@ -33,7 +33,8 @@ def _parts(
     """Return, for each set, parts (..., parts, rows, columns) that add up to its gradient."""
     *batch, m, width = x.shape
     n = m if y is None else y.shape[-2]
-    down, across = _bands(m, n, _BAND_ROWS, width), _bands(n, m, _BAND_COLUMNS, width)
+    down = _bands(m, n, min(_BAND_ROWS, max(m // 4, _BAND_ROWS // 4)), width)
+    across = _bands(n, m, _BAND_COLUMNS, width)
     if y is None:
         both = _cpu.empty((*batch, across + down, m, width), recipe.dtype)
         x_parts, y_parts = both[..., :across, :, :], both[..., across:, :, :]

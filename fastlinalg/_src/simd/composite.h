@@ -17,6 +17,7 @@ FL_INLINE vec vec_sub_fused(vec a, vec b) { return vec_sub(a, b); }
 /* vec_add_where(m, a, b)    m ? a + b : a
  * vec_max_abs(a, b)         max(a, |b|) for a >= 0; the result for a NaN is unspecified
  * vec_max_or_nan(a, b)      max(a, b) for a, b >= 0, and NaN if either is
+ * vec_inverse_sqrt(a)       within two units in the last place, for a normal a > 0
  * vec_sign(a)               -1 or 1, or a itself if that is 0 or NaN */
 #ifdef FL_TARGET_AVX512
 
@@ -34,6 +35,16 @@ FL_INLINE vec vec_max_or_nan(vec a, vec b)
     return as_reals(BY_TYPE(_mm512_max_epu32, _mm512_max_epu64)(as_ints(a), as_ints(b)));
 }
 
+/* Each of Newton's steps doubles the 14 bits of the estimate. */
+FL_INLINE vec vec_inverse_sqrt(vec a)
+{
+    const vec half = vec_splat(0.5f), half_a = vec_mul(a, half);
+    vec y = MM_REAL(rsqrt14)(a);
+    FL_UNROLL_FOR (int round = 0; round < BY_TYPE(1, 2); round++)
+        y = vec_muladd(y, vec_negmuladd(vec_mul(half_a, y), y, half), y);
+    return y;
+}
+
 FL_INLINE vec vec_sign(vec a)
 {
     /* From the top, a digit each for positive, negative, inf, -inf, 1, 0 and the two NaNs:
@@ -45,6 +56,7 @@ FL_INLINE vec vec_sign(vec a)
 
 FL_INLINE vec vec_add_where(mask m, vec a, vec b) { return vec_add(a, vec_keep(m, b)); }
 FL_INLINE vec vec_max_abs(vec a, vec b) { return vec_max(a, vec_abs(b)); }
+FL_INLINE vec vec_inverse_sqrt(vec a) { return vec_div(vec_splat(1), vec_sqrt(a)); }
 
 FL_INLINE vec vec_max_or_nan(vec a, vec b)
 {

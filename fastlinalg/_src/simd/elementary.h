@@ -16,16 +16,18 @@ FL_INLINE vec vec_from_ints(vec ints, real offset)
                    vec_splat(REAL_INTEGER_STEP + offset));
 }
 
-/* The even and odd powers are summed apart, which halves the chain of dependent steps. */
+/* For a long one the even and odd powers are summed apart, which halves the chain of dependent
+ * steps but takes one more. */
 FL_INLINE vec vec_polynomial(vec x, const double *coefficients, int count)
 {
-    const vec square = vec_mul(x, x);
+    const int chains = count > 7 ? 2 : 1;
+    const vec power = chains == 2 ? vec_mul(x, x) : x;
     vec parts[2];
     FL_UNROLL_FOR (int i = count - 1; i >= 0; i--) {
         const vec next = vec_splat((real)coefficients[i]);
-        parts[i % 2] = i + 2 >= count ? next : vec_muladd(parts[i % 2], square, next);
+        parts[i % chains] = i + chains >= count ? next : vec_muladd(parts[i % chains], power, next);
     }
-    return vec_muladd(parts[1], x, parts[0]);
+    return chains == 2 ? vec_muladd(parts[1], x, parts[0]) : parts[0];
 }
 
 /* log2(a / 2^shift) as whole + fraction, with |fraction| <= 1/2, for a normal a > 0.

@@ -45,7 +45,7 @@ fl_tiling fl_plan_tiling(const fl_job *job, ptrdiff_t rows, ptrdiff_t columns,
     tiling.x_sizes = fl_reserve(scratch_bytes, rows * size);
     tiling.y_sizes = fl_reserve(scratch_bytes, columns * size);
     tiling.ready_y = fl_reserve(scratch_bytes, job->raw_y * columns * job->metric.columns * size);
-    tiling.stream = fl_plan_stream(job, true, columns, scratch_bytes);
+    tiling.stream = fl_plan_stream(job, true, fl_max(rows, columns), scratch_bytes);
     return tiling;
 }
 
@@ -143,7 +143,10 @@ static void survey(measurement *state)
     const fl_matrix x = fl_from(block->operands[FL_X], block->i, 0);
     const fl_matrix y = fl_from(block->operands[FL_Y], block->j, 0);
     job->kernels->survey(&job->metric, &x, block->rows, state->x_sizes);
-    job->kernels->survey(&job->metric, &y, block->columns, state->y_sizes);
+    if (x.data == y.data && x.row_stride == y.row_stride && block->rows == block->columns)
+        state->y_sizes = state->x_sizes;
+    else
+        job->kernels->survey(&job->metric, &y, block->columns, state->y_sizes);
     state->surveyed = true;
 }
 

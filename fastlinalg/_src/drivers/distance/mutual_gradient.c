@@ -36,6 +36,18 @@ static ptrdiff_t strip_below(const fl_job *job, ptrdiff_t i)
     return FL_STRIP_ROWS * job->n;
 }
 
+/* Leaves out the whole vectors that lie left of the diagonal. */
+static void skip_to_diagonal(const fl_job *job, fl_block *block, fl_gradient_block *share)
+{
+    const ptrdiff_t lanes = job->kernels->lanes;
+    const ptrdiff_t skipped = fl_max(0, block->i + 1 - block->j) / lanes * lanes;
+    block->j += skipped;
+    share->count = block->columns -= skipped;
+    share->y = fl_from(share->y, skipped, 0);
+    share->panels = fl_at(job, share->panels, skipped);
+    share->y_sums = fl_at(job, share->y_sums, skipped);
+}
+
 static void add_strip(const mutual *plan, const fl_block *block, fl_gradient_block *share,
                       fl_worker *worker)
 {
@@ -50,7 +62,8 @@ static void add_strip(const mutual *plan, const fl_block *block, fl_gradient_blo
             pairs_row(job, operands[FL_GRAD], block, i, fl_from(factors, row, 0)),
             operands[FL_DIST].data
                 ? pairs_row(job, operands[FL_DIST], block, i, fl_from(scales, row, 0))
-                : fl_row(&scales, row),
+            : plan->measure ? fl_row(&scales, row)
+                            : NULL,
             strip_below(job, i)};
         job->kernels->weigh(&job->metric, share, row, &weighing);
     }
@@ -83,7 +96,11 @@ static void add_panel(const mutual *plan, fl_block cell, fl_matrix x_part, fl_ma
 
     const ptrdiff_t bottom =
         job->same_rows ? fl_min(cell.i + cell.rows, cell.j + cell.columns - 1) : cell.i + cell.rows;
+    const fl_matrix y_rows = fl_transposed_matrix(y_sums), to = fl_from(y_part, cell.j, 0);
+    const ptrdiff_t columns = cell.columns;
     for (; cell.i < bottom; cell.i += FL_STRIP_ROWS) {
+        if (job->same_rows)
+            skip_to_diagonal(job, &cell, &share);
         if (cell.i % 1024 < FL_STRIP_ROWS && job->m + job->n > 1024 && fl_cancelled(worker))
             return;
         share.rows = cell.rows = fl_min(FL_STRIP_ROWS, bottom - cell.i);
@@ -91,8 +108,7 @@ static void add_panel(const mutual *plan, fl_block cell, fl_matrix x_part, fl_ma
         share.out = fl_from(x_part, cell.i, 0);
         add_strip(plan, &cell, &share, worker);
     }
-    const fl_matrix y_rows = fl_transposed_matrix(y_sums), to = fl_from(y_part, cell.j, 0);
-    job->kernels->load(&y_rows, cell.columns, width, &to);
+    job->kernels->load(&y_rows, columns, width, &to);
 }
 
 /* Bands start on a multiple of `unit`, so that tiles and vectors are full. */
@@ -139,7 +155,10 @@ fl_status fl_mutual_gradient(fl_context *context, fl_job *job, ptrdiff_t row_ban
 {
     fl_simplify_batch(&job->batch);
     mutual plan = {.job = job, .row_bands = row_bands, .column_bands = column_bands};
-    plan.measure = fl_slope_needs_distance(&job->metric) && !job->operands[FL_DIST].data;
+    if (fl_weighing_measures(&job->metric))
+        job->operands[FL_DIST].data = NULL;
+    else
+        plan.measure = fl_slope_needs_distance(&job->metric) && !job->operands[FL_DIST].data;
 
     size_t scratch_bytes = 0;
     const ptrdiff_t row_bytes = FL_GRADIENT_STRIDE * job->kernels->size;

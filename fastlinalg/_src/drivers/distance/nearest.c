@@ -95,6 +95,30 @@ static void offer_run(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *run)
     }
 }
 
+/* Offers all of a Y that is so short that each of its rows had better meet many queries at once. */
+static void offer_columns(const filter *state)
+{
+    const fl_stream *stream = &state->plan->tiling.stream;
+    const fl_job *job = stream->job;
+    const fl_block *block = state->block;
+    void *distances = fl_scratch(state->worker, stream->results);
+    for (ptrdiff_t row = 0; row < block->rows; row += stream->chunk) {
+        const ptrdiff_t pairs = fl_min(stream->chunk, block->rows - row), i = block->i + row;
+        if (block->columns * job->metric.width > FL_POLL_TERMS && fl_cancelled(state->worker))
+            return;
+        for (ptrdiff_t j = block->j; j < block->j + block->columns; j++) {
+            fl_stream_pairs(stream, fl_from(block->operands[FL_X], i, 0),
+                            fl_repeated_row(block->operands[FL_Y], j), pairs, distances,
+                            state->worker);
+            for (ptrdiff_t next = 0; next < pairs; next++)
+                if (!job->same_rows || i + next != j)
+                    offer(&state->queries[row + next].best,
+                          neighbour_at(fl_get(job, fl_at(job, distances, next)),
+                                       state->first_index + j));
+        }
+    }
+}
+
 static void search_rows(filter *state, fl_block *block, fl_matrix operands[], ptrdiff_t begin,
                         ptrdiff_t end)
 {
@@ -113,6 +137,10 @@ static void search_rows(filter *state, fl_block *block, fl_matrix operands[], pt
         if (j + block->columns - begin > state->plan->unfiltered) {
             fl_sum_block(tiling, block, offer_run, state, state->worker);
             continue;
+        }
+        if (end - begin == block->columns && block->rows > block->columns) {
+            offer_columns(state);
+            return;
         }
         for (ptrdiff_t i = block->i; i < block->i + block->rows; i++) {
             if (block->columns * job->metric.width > FL_POLL_TERMS && fl_cancelled(state->worker))

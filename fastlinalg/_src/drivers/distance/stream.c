@@ -16,17 +16,19 @@ static bool is_working(const fl_job *job, fl_operand operand)
            (a->column_stride == working.column_stride || job->metric.columns <= 1);
 }
 
-static bool lies_by_columns(const fl_job *job, fl_operand operand)
+static bool lies_by_columns(const fl_job *job)
 {
-    const fl_matrix *a = &job->operands[operand];
-    return a->row_stride != 0 && llabs(a->row_stride) < llabs(a->column_stride);
+    for (const fl_matrix *a = &job->operands[FL_X]; a <= &job->operands[FL_Y]; a++)
+        if (a->row_stride != 0 && llabs(a->row_stride) < llabs(a->column_stride))
+            return true;
+    return false;
 }
 
 static ptrdiff_t chunk_of(const fl_job *job)
 {
     const ptrdiff_t row_bytes = fl_max(1, job->metric.columns * job->kernels->size);
     /* Fortran order needs enough rows to use whole cache lines, even if they are long. */
-    const bool by_columns = lies_by_columns(job, FL_X) || lies_by_columns(job, FL_Y);
+    const bool by_columns = lies_by_columns(job);
     const ptrdiff_t least = row_bytes <= (by_columns ? 16 : 1) * CHUNK_BYTES ? 16 : 1;
     const ptrdiff_t fit = (by_columns ? 4 : 1) * CHUNK_BYTES / row_bytes;
     return fl_min(FL_STREAM_PAIRS, fl_max(least, fit / 16 * 16));
@@ -35,8 +37,11 @@ static ptrdiff_t chunk_of(const fl_job *job)
 fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs, size_t *scratch_bytes)
 {
     const fl_metric *metric = &job->metric;
-    const ptrdiff_t row_bytes = metric->columns * job->kernels->size;
     fl_stream stream = {.job = job, .chunk = fl_min(chunk_of(job), most_pairs), .ready = ready};
+    /* Rows that abut are converted as one line, but a transposition wants to store aligned. */
+    const bool padded = lies_by_columns(job) && metric->columns > job->kernels->short_row;
+    stream.stride = fl_round_up(metric->columns, padded ? job->kernels->lanes : 1);
+    const ptrdiff_t row_bytes = stream.stride * job->kernels->size;
     stream.x_working = is_working(job, FL_X);
     const bool transformed = metric->transform != FL_AS_IS;
     stream.y_working = is_working(job, FL_Y) && (transformed || !job->raw_y);
@@ -87,9 +92,9 @@ fl_matrix fl_ready_y(const fl_stream *stream, fl_matrix y, ptrdiff_t count, void
     return to;
 }
 
-static fl_matrix room_at(const fl_job *job, fl_worker *worker, size_t offset)
+static fl_matrix room_at(const fl_stream *stream, fl_worker *worker, size_t offset)
 {
-    return fl_working_matrix(job, fl_scratch(worker, offset), job->metric.columns);
+    return fl_working_matrix(stream->job, fl_scratch(worker, offset), stream->stride);
 }
 
 static void make_both_ready(const fl_stream *stream, fl_matrix *x, fl_matrix *y, ptrdiff_t count,
@@ -98,8 +103,8 @@ static void make_both_ready(const fl_stream *stream, fl_matrix *x, fl_matrix *y,
     const fl_job *job = stream->job;
     if (stream->ready)
         return;
-    *x = make_ready(job, *x, stream->x_working, count, room_at(job, worker, stream->x_rows));
-    *y = make_ready(job, *y, stream->y_working, count, room_at(job, worker, stream->y_rows));
+    *x = make_ready(job, *x, stream->x_working, count, room_at(stream, worker, stream->x_rows));
+    *y = make_ready(job, *y, stream->y_working, count, room_at(stream, worker, stream->y_rows));
 }
 
 void fl_mend(const fl_stream *stream, const void *x, const void *y, void *out, fl_worker *worker)
@@ -219,9 +224,9 @@ static void cosine_chunk(const fl_stream *stream, const fl_matrix operands[], pt
 {
     const fl_job *job = stream->job;
     const fl_matrix x = converted(job, fl_from(operands[FL_X], first, 0), stream->x_working, count,
-                                  room_at(job, worker, stream->x_rows));
+                                  room_at(stream, worker, stream->x_rows));
     const fl_matrix y = converted(job, fl_from(operands[FL_Y], first, 0), stream->y_working, count,
-                                  room_at(job, worker, stream->y_rows));
+                                  room_at(stream, worker, stream->y_rows));
     double quick[FL_STREAM_PAIRS];
     for (ptrdiff_t i = 0; i < count; i++)
         quick[i] = job->kernels->quick_cosine(fl_row(&x, i), fl_row(&y, i), job->metric.columns);
@@ -252,7 +257,7 @@ static void prepare_chunk(const fl_stream *stream, const fl_matrix operands[], p
         return;
     }
     if (!stream->x_working) {
-        const fl_matrix room = room_at(job, worker, stream->x_rows);
+        const fl_matrix room = room_at(stream, worker, stream->x_rows);
         job->kernels->load(&rows, count, job->metric.columns, &room);
         rows = room;
     }

@@ -7,8 +7,9 @@
 /* The layout of a thread's scratch memory. */
 typedef struct {
     const fl_job *job;
-    ptrdiff_t chunk; /* the most pairs in a call: few enough that their rows stay in cache */
-    bool ready;      /* the rows are known to be so */
+    ptrdiff_t chunk;  /* the most pairs in a call: few enough that their rows stay in cache */
+    ptrdiff_t stride; /* of the rows that are made ready, in reals */
+    bool ready;       /* the rows are known to be so */
     bool x_working, y_working; /* they need no conversion */
     size_t x_rows, y_rows, sums, mend;
     size_t results; /* room for a chunk of distances, for the caller */

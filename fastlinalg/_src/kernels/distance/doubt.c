@@ -45,12 +45,29 @@ void KERNEL(complete)(fl_metric *metric)
     metric->coarse = pow(4 * REAL_MIN / lightest, 1 / metric->p) * (2 / REAL_EPSILON);
 }
 
+/* Whether every entry is 0, or finite and at least `coarse`. */
+FL_INLINE bool is_ordinary(const real *row, ptrdiff_t width, real coarse)
+{
+    mask fine = vec_eq(vec_zero(), vec_zero());
+    for (ptrdiff_t k = 0; k < width; k += VEC_LANES) {
+        const vec size = vec_abs(vec_load_upto(row + k, width - k));
+        const mask tiny = mask_and(vec_lt(size, vec_splat(coarse)), vec_lt(vec_zero(), size));
+        fine = mask_and(fine, mask_and(mask_not(tiny), vec_le(size, vec_splat(REAL_MAX))));
+    }
+    return mask_all(fine);
+}
+
 void KERNEL(survey)(const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes)
 {
-    for (ptrdiff_t i = 0; i < rows; i++) {
-        const magnitudes row = magnitudes_of(fl_row(a, i), metric->width);
-        ((real *)sizes)[i] = !isfinite(row.largest)           ? row.largest
-                             : row.smallest >= metric->coarse ? 0
-                                                              : (real)metric->floor / 2;
-    }
+    const ptrdiff_t width = metric->width;
+    const real coarse = metric->coarse <= REAL_MAX ? (real)metric->coarse : (real)INFINITY;
+    memset(sizes, 0, (size_t)rows * sizeof(real));
+    if (a->row_stride == width * (ptrdiff_t)sizeof(real) &&
+        is_ordinary(fl_row(a, 0), rows * width, coarse))
+        return;
+    for (ptrdiff_t i = 0; i < rows; i++)
+        if (!is_ordinary(fl_row(a, i), width, coarse)) {
+            const real largest = magnitudes_of(fl_row(a, i), width).largest;
+            ((real *)sizes)[i] = isfinite(largest) ? (real)metric->floor / 2 : largest;
+        }
 }

@@ -92,8 +92,8 @@ typedef struct {
 
 /* One row of a block's pairs. Its arrays may be the block's own factors and scales. */
 typedef struct {
-    const void *grad, *dist;
-    ptrdiff_t ahead; /* reals from here to a row that is worth prefetching */
+    const void *grad, *dist; /* in a mutual gradient, no dist where fl_weighing_measures */
+    ptrdiff_t ahead;         /* reals from here to a row that is worth prefetching */
 } fl_weighing;
 
 enum {
@@ -101,12 +101,20 @@ enum {
     FL_GRADIENT_STRIDE = FL_GRADIENT_COUNT + 16, /* not a power of two, for the cache's sake */
     FL_GRADIENT_DEPTH = 64,
     FL_MUTUAL_WIDTH = 32, /* the longest rows of a mutual gradient */
+    FL_MEASURED_WIDTH = 4,
 };
 
 /* Whether a pair's gradient depends on its distance. */
 FL_INLINE bool fl_slope_needs_distance(const fl_metric *metric)
 {
     return metric->root != 1 || metric->term == FL_LARGEST;
+}
+
+/* Whether a mutual gradient computes its distances as it weighs, which beats even reading them. */
+FL_INLINE bool fl_weighing_measures(const fl_metric *metric)
+{
+    return metric->term == FL_SQUARE && metric->root == 2 && !metric->weights &&
+           metric->width <= FL_MEASURED_WIDTH;
 }
 
 /* X(return type, name, parameters) */

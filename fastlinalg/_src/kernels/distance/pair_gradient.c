@@ -61,6 +61,42 @@ static void add_apart(const fl_metric *metric, const fl_gradient_block *block, p
         ((real *)block->y_sums)[k * FL_GRADIENT_STRIDE + j] += share[k];
 }
 
+static const real FAR_OFF = BY_TYPE(1e12f, 1e100);
+
+FL_INLINE mask is_regular(vec size, real most, vec factor)
+{
+    return mask_and(mask_and(vec_le(vec_splat(1 / most), size), vec_le(size, vec_splat(most))),
+                    vec_le(vec_abs(factor), vec_splat(REAL_MAX)));
+}
+
+FL_INLINE void measure_and_weigh(int width, const fl_metric *metric, const fl_gradient_block *block,
+                                 ptrdiff_t i, const fl_weighing *row)
+{
+    const real *grads = row->grad, *x = fl_row(&block->x, i), *panels = block->panels;
+    real *factors = (real *)block->factors + i * FL_GRADIENT_STRIDE;
+    const ptrdiff_t count = block->count, ahead = row->ahead;
+    for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
+        FL_PREFETCH_FAR(grads + j + ahead);
+        vec square = vec_zero(), any = vec_zero();
+        FL_UNROLL_FOR (int k = 0; k < width; k++) {
+            const vec diff =
+                vec_sub(vec_splat(x[k]), vec_load(panels + k * FL_GRADIENT_STRIDE + j));
+            square = vec_muladd(diff, diff, square);
+            any = vec_or(any, diff);
+        }
+        const vec factor = vec_mul(vec_load_upto(grads + j, count - j), vec_inverse_sqrt(square));
+        const mask regular = is_regular(square, FAR_OFF * FAR_OFF, factor);
+        if (!mask_all(regular)) {
+            const unsigned apart = mask_bits(mask_and(mask_not(regular), vec_ne(any, vec_zero())));
+            for (int lane = 0; apart >> lane && j + lane < count; lane++)
+                if (apart >> lane & 1)
+                    add_apart(metric, block, i, j + lane, grads[j + lane],
+                              (real)KERNEL(mend)(metric, x, fl_row(&block->y, j + lane), NULL));
+        }
+        vec_store(factors + j, vec_keep(regular, factor));
+    }
+}
+
 /* Pairs whose factor or scale would leave the range get 0 for both, and are added one by one. */
 void KERNEL(weigh)(const fl_metric *metric, const fl_gradient_block *block, ptrdiff_t i,
                    const fl_weighing *row)
@@ -78,7 +114,12 @@ void KERNEL(weigh)(const fl_metric *metric, const fl_gradient_block *block, ptrd
         }
         return;
     }
-    const real far = BY_TYPE(1e12f, 1e100);
+    if (!dists) {
+        FL_UNROLL_FOR (int width = 1; width <= FL_MEASURED_WIDTH; width++)
+            if (width == metric->width)
+                measure_and_weigh(width, metric, block, i, row);
+        return;
+    }
     for (ptrdiff_t j = 0; j < count; j += VEC_LANES) {
         FL_PREFETCH_FAR(grads + j + ahead);
         FL_PREFETCH_FAR(dists + j + ahead);
@@ -87,9 +128,7 @@ void KERNEL(weigh)(const fl_metric *metric, const fl_gradient_block *block, ptrd
         const vec factor = term == FL_SQUARE ? vec_div(grad, dist) : grad;
         const vec scale =
             term == FL_SQUARE || term == FL_LARGEST ? dist : vec_div(vec_splat(1), dist);
-        const mask regular =
-            mask_and(mask_and(vec_le(vec_splat(1 / far), dist), vec_le(dist, vec_splat(far))),
-                     vec_le(vec_abs(factor), vec_splat(REAL_MAX)));
+        const mask regular = is_regular(dist, FAR_OFF, factor);
         if (!mask_all(regular)) {
             const unsigned apart = mask_bits(mask_and(mask_not(regular), vec_ne(dist, vec_zero())));
             for (int lane = 0; apart >> lane; lane++)

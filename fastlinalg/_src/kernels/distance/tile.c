@@ -25,12 +25,17 @@ void KERNEL(pack)(const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_
                   const void *centre, void *panels)
 {
     const ptrdiff_t end = start + depth;
+    const bool far_apart = y->row_stride > FL_DEPTH * (ptrdiff_t)sizeof(real);
     real *to = panels;
     for (ptrdiff_t first = 0; first < count; first += VEC_LANES) {
         const real *rows[VEC_LANES];
         FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
             rows[j] = fl_row(y, fl_min(first + j, count - 1));
         for (ptrdiff_t k = start; k < end; k += VEC_LANES, to += VEC_LANES * VEC_LANES) {
+            /* Pieces of long rows are too short for the hardware to fetch ahead. */
+            if (far_apart && (k - start) * sizeof(real) % FL_CACHE_LINE == 0)
+                FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
+                    FL_PREFETCH_FAR((const char *)(rows[j] + k) + VEC_LANES * y->row_stride);
             if (end - k >= VEC_LANES)
                 pack_square(rows, centre, k, VEC_LANES, to);
             else
