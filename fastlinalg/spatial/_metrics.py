@@ -122,7 +122,7 @@ def _shaped(value: object, name: str, shape: tuple[int, ...]) -> Array:
 
 def _weights(value: object, dtype: np.dtype[Any], columns: int) -> Array:
     weights = _shaped(value, "w", (columns,))
-    if (weights < 0).any():
+    if np.count_nonzero(weights < 0):
         place = int(np.argmax(weights < 0))
         raise ValueError(f"weights must be non-negative; got w[{place}] = {weights[place]}")
     return np.array(weights, dtype)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastlinalg import _cpu, _progress
 from fastlinalg._validate import Array, Shape
-from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics
+from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics, _plain
 from fastlinalg.spatial._metrics import Metric, MetricLike
 
 
@@ -120,6 +120,8 @@ def pdist(
     >>> pdist(points, "minkowski", p=1, w=[2, 1])
     array([10., 20., 10.])
     """
+    if out is None and (result := _plain.pdist(X, metric, dtype, kwargs)) is not None:
+        return result
     backend, x, shape = _arguments.one_set(X)
     return _distances(backend, x, None, shape, False, metric, out, dtype, kwargs)
 
@@ -156,6 +158,8 @@ def cdist(
     array([[4., 5., 3.],
            [5., 4., 0.]])
     """
+    if out is None and (result := _plain.cdist(XA, XB, metric, dtype, kwargs)) is not None:
+        return result
     backend, x, y, shape = _arguments.two_sets(XA, XB, False)
     return _distances(backend, x, y, shape, False, metric, out, dtype, kwargs)
 
@@ -191,5 +195,7 @@ def paired_distances(
     >>> paired_distances([[0, 0], [1, 1]], [1, 0], "cityblock")
     array([1., 1.])
     """
+    if out is None and (result := _plain.paired(XA, XB, metric, dtype, kwargs)) is not None:
+        return result
     backend, x, y, shape = _arguments.two_sets(XA, XB, True)
     return _distances(backend, x, y, shape, True, metric, out, dtype, kwargs)

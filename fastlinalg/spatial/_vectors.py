@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fastlinalg import _backend, _cpu, _validate
 from fastlinalg._cpu import _passes
 from fastlinalg._validate import Array, Shape
-from fastlinalg.spatial import _arguments, _handover, _metrics
+from fastlinalg.spatial import _arguments, _handover, _metrics, _plain
 from fastlinalg.spatial._pairwise import write_distances
 
 # As in SciPy, the other metrics let a single value stand for a vector of it.
@@ -40,6 +40,8 @@ def _differences(x: Array, y: Array) -> Array:
 
 
 def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
+    if (result := _plain.paired(u, v, name, None, options)) is not None:
+        return result[()]
     backend = _backend.select(u, v)
     x, y = _validate.array(backend, u, "u"), _validate.array(backend, v, "v")
     shape = x.shape[:-1]

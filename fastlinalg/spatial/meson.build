@@ -7,8 +7,17 @@ py.install_sources(
   '_metrics.py',
   '_nearest.py',
   '_pairwise.py',
+  '_plain.pyi',
   '_squareform.py',
   '_vectors.py',
   'distance.py',
   subdir: 'fastlinalg/spatial',
+)
+
+py.extension_module(
+  '_plain',
+  '_plain.pyx',
+  dependencies: numpy,
+  subdir: 'fastlinalg/spatial',
+  kwargs: extension_defaults,
 )

@@ -1,6 +1,8 @@
 """Distances on the CPU. Throughout, ``y=None`` means the rows of x among themselves."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +32,12 @@ def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
     """Write the distance from every row of x to every row of y; condensed, if y is None."""
     if out.size:
         _pairs.all_pairs(recipe_for(metric, x, y), x, y, out)
+
+
+def writers(metric: "Metric", x: Array, y: Array) -> tuple[Callable[..., None], ...]:
+    """Return `all_pairs` and `paired` for this metric and arrays like these."""
+    recipe = recipe_for(metric, x, y)
+    return partial(_pairs.all_pairs, recipe), partial(_pairs.paired, recipe)
 
 
 def variances(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Array:

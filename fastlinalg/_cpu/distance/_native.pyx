@@ -81,15 +81,18 @@ cdef class Recipe:
     def slope_needs_distance(self):
         return c.fl_slope_needs_distance(&self.metric)
 
-    def is_ready(self, cnp.ndarray a):
+    def is_ready(self, *sets):
         """Return whether the tiles can read these rows in place."""
-        cdef int last = a.ndim - 1
-        return (
-            self.metric.transform == c.FL_AS_IS
-            and a.descr.type_num == self.dtype.type_num
-            and cnp.PyArray_ISBEHAVED_RO(a)
-            and (a.strides[last] == cnp.PyArray_ITEMSIZE(a) or a.shape[last] <= 1)
-        )
+        cdef cnp.ndarray a
+        for a in sets:
+            if a is not None and not (
+                self.metric.transform == c.FL_AS_IS
+                and a.descr.type_num == self.dtype.type_num
+                and cnp.PyArray_ISBEHAVED_RO(a)
+                and (a.strides[a.ndim - 1] == cnp.PyArray_ITEMSIZE(a) or a.shape[a.ndim - 1] <= 1)
+            ):
+                return False
+        return True
 
 
 cdef int native_element_of(cnp.ndarray a) noexcept:

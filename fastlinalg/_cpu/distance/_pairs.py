@@ -6,6 +6,7 @@ from fastlinalg._cpu.distance._rows import ready_for_blocks
 from fastlinalg._cpu.distance._shortcuts import shortcut_for
 from fastlinalg._validate import Array
 
+_FEWEST_TERMS = 1000  # for any choice to repay its making
 _FEWEST_IN_LANES = 24  # fewer rows would leave lanes empty, so the other set takes their place
 
 
@@ -17,6 +18,8 @@ def paired(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None:
 
 def all_pairs(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None:
     """Write the distance from every row of x to every row of y; condensed, if y is None."""
+    if out.size * recipe.width < _FEWEST_TERMS and recipe.form is None and recipe.is_ready(x, y):
+        return _native.all_pairs(recipe, x, y, out, False, None)
     m = x.shape[-2]
     if y is None:
         if m == 2:
@@ -25,8 +28,9 @@ def all_pairs(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None:
         return paired(recipe, x[..., None, :], y[..., None, :, :], out)
     elif n < _FEWEST_IN_LANES and n < m // 4:
         x, y, out = y, x, out.mT
-    if recipe.width < _long_rows.FEWEST_COLUMNS or not _long_rows.wrote(
+    if recipe.width >= _long_rows.FEWEST_COLUMNS and _long_rows.wrote(
         all_pairs, recipe, x, y, out, row_axes=2
     ):
-        x, y, raw_y = ready_for_blocks(recipe, x, y)
-        _native.all_pairs(recipe, x, y, out, raw_y, shortcut_for(recipe, x, y))
+        return
+    x, y, raw_y = ready_for_blocks(recipe, x, y)
+    _native.all_pairs(recipe, x, y, out, raw_y, shortcut_for(recipe, x, y))

@@ -77,7 +77,7 @@ def _by_products(recipe: Recipe, x: Array, y: Array | None, searching: bool) -> 
     """Return x.x + y.y - 2 x.y, unless a sample shows that it would often cancel."""
     other = x if y is None else y
     (m, columns), n = x.shape[-2:], other.shape[-2]
-    if min(m, n) < _FEWEST_ROWS or columns < _FEWEST_COLUMNS or m * n * columns < _FEWEST_TERMS:
+    if n < _FEWEST_ROWS or columns < _FEWEST_COLUMNS or m * n * columns < _FEWEST_TERMS:
         return None
 
     unit_rows = recipe.transform != "AS_IS"
@@ -147,6 +147,6 @@ def shortcut_for(
     if recipe.form is not None:
         with np.errstate(all="ignore"):
             return _by_whitening(recipe.form, x, y, searching)
-    if recipe.term == "SQUARE" and recipe.weights is None:
+    if x.shape[-2] >= _FEWEST_ROWS and recipe.term == "SQUARE" and recipe.weights is None:
         return _by_products(recipe, x, y, searching)
     return None
