@@ -81,6 +81,8 @@ def assert_close(name, got, want, note):
             # Determinants are double, but computed in the operand's precision.
             tolerance = 1e-4 if name == "det" else 500 * np.finfo(ours.dtype).eps
             scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-3)
+            if name in ("cosine", "correlation"):
+                scale = 1  # the reference subtracts from 1, and gives 2e-16 for an exact 0
             assert_allclose(ours, theirs, tolerance, tolerance * scale, err_msg=note)
 
 
