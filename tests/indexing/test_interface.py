@@ -102,3 +102,10 @@ def test_offsets_past_32_bits(simd):
     assert_same(take(a, columns, 1), a[:, columns])
     corner, mask = a[::-1, -20:], np.arange(100).reshape(5, 20) % 3 > 0
     assert_same(index(corner, mask), corner[mask])
+
+
+def test_a_stride_past_32_bits(simd):
+    memory = np.zeros(2**32 + 64, np.uint8)
+    memory[2**32 + 8] = 1
+    rows = np.arange(40) % 2
+    assert_same(take(memory[:: 2**32 + 8], rows), rows.astype(np.uint8))

@@ -140,7 +140,7 @@ def test_threads_skip_blocks_of_ordered_indices(simd, count, step):
     rng = np.random.default_rng(0)
     a = random_array(rng, (400_000,), "d")[::step]
     places = np.arange(900_900) * 2 // 3 % len(a)
-    places[::50_001] = 7
+    places[::50_001] = places[2**13 - 1 :: 2**13] = 7  # also as the last of a block
     with threads(count):
         for accumulate in (False, True):
             check_put(a, places, random_array(rng, places.shape, "d"), accumulate)
@@ -370,6 +370,18 @@ def test_fields_outside_a_view_are_kept():
     assert a["z"]["q"].tolist() == [[5, 6], [0, 0], [3, 4]]
     index_put(a, "y", [1, 2, 3])
     assert a["y"].tolist() == [1, 2, 3]
+
+
+def test_threads_share_out_records_with_gaps():
+    rng = np.random.default_rng(0)
+    a = np.zeros(400_000, [("x", "i2"), ("hidden", "i2"), ("y", "f8")])
+    places, values = rng.integers(0, len(a), 10**6), np.ones(10**6, a.dtype)
+    values["x"], values["y"] = rng.integers(0, 999, (2, 10**6))
+    want = a.copy()
+    want["x"][places], want["y"][places] = values["x"], values["y"]
+    with threads(4):
+        index_put(a[["x", "y"]], places, values[["x", "y"]])
+    assert_same(a, want)
 
 
 @pytest.mark.parametrize("accumulate", [False, True])

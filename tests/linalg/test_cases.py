@@ -59,3 +59,20 @@ def test_a_complex_pivot_near_overflow(dtype):
     a = np.diag(np.full(7, complex(huge, huge), dtype))
     x = linalg.solve_triangular(a, np.full(7, complex(huge, -huge), dtype))
     assert_allclose(x, -1j, rtol=4 * np.finfo(dtype).eps)
+
+
+def test_a_singular_det_has_no_sign():
+    a = [[[0, 1], [0, -2]], [[1, 2], [2, 4]]]
+    assert not np.signbit([linalg.det(a), linalg.slogdet(a).sign]).any()
+
+
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+def test_nan_does_not_hide_the_largest_pivot(regime):
+    n = 37
+    a = np.tile(np.eye(n) + 1, (n, 1, 1))
+    a[:, 20, 0] = 9
+    a[range(n), range(n), 0] = np.nan
+    piv = linalg.lu_factor(a, check_finite=False)[1]
+    assert ((np.arange(n) <= piv) & (piv < n)).all()
+    if regime != "lapack":  # whose choice depends on the BLAS
+        assert all(first in (row, 20) for row, first in enumerate(piv[:, 0]) if row != 20)

@@ -188,6 +188,17 @@ def test_ill_conditioning_without_a_small_pivot():
             linalg.solve(matrix, np.ones(60), assume_a="gen")
 
 
+@pytest.mark.usefixtures("regime")
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_condition_is_that_of_the_system_solved(transposed):
+    a = np.eye(30)
+    a[0, 1:] = 1e9  # its transpose is 800 times worse
+    with pytest.warns(LinAlgWarning) as caught:
+        linalg.solve(a, np.ones(30), assume_a="gen", transposed=transposed)
+    rcond = float(re.search(r"rcond = (.*?)\)", str(caught[0].message))[1])
+    assert_allclose(rcond, (29e9 if transposed else 1e9) ** -2, rtol=0.01)
+
+
 def test_bad_arguments():
     a, b = general((4, 3, 3)), random((4, 3, 2))
     packed, piv = linalg.lu_factor(a)

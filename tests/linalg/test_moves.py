@@ -102,6 +102,28 @@ def test_pivots_out_of_range_leave_everything_untouched(bad, base):
     assert_array_equal(a, numbered(a.shape, "f8"))
 
 
+@pytest.mark.parametrize("bad", [-1, 4])
+def test_any_thread_may_find_the_bad_pivot(bad):
+    piv = np.zeros((2**18, 4), np.int64)
+    with threads(4):
+        for matrix in range(0, len(piv), 4001):
+            piv[matrix, 2] = bad
+            with pytest.raises(ValueError, match=f"got {bad}"):
+                linalg.laswp(np.ones((4, 0)), piv)
+            piv[matrix, 2] = 0
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+def test_more_swaps_than_lie_between_two_polls(inverse):
+    n = 40_000
+    piv, order = np.random.default_rng(0).integers(0, n, n), list(range(n))
+    for row, other in enumerate(piv.tolist()):
+        order[row], order[other] = order[other], order[row]
+    assert_array_equal(linalg.pivots_to_permutation(piv), order)
+    swapped = linalg.laswp(np.arange(n), piv, axis=-1, inverse=inverse)
+    assert_array_equal(swapped, np.argsort(order) if inverse else order)
+
+
 def test_bad_arguments():
     a = np.eye(3)
     for error, message, call in [
