@@ -8,6 +8,7 @@ import argparse
 import functools
 import importlib
 import sys
+from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import best_time
@@ -34,7 +35,8 @@ def main() -> None:
     parser.add_argument("only", nargs="*", help="run the calls with one of these in their name")
     only = parser.parse_args().only or [""]
 
-    table = importlib.import_module("tests.robustness.calls")
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    table = importlib.import_module("robustness.calls")
     print(" " * 28 + "".join(f"{shape:>13}" for shape in table.SHAPES))
     figures = []
     for name, call in table.CALLS.items():
