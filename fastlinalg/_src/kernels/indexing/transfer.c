@@ -210,6 +210,18 @@ FL_INLINE void fill_short_runs(int size, fl_batch b)
     store_bytes(&b, b.run.length * size);
 }
 
+/* Rows of a few coordinates are common, and starting a loop would cost more than their sums. */
+FL_INLINE void add_runs(fl_action action, int size, fl_batch b)
+{
+    FL_UNROLL_FOR (int length = 2; length <= 4; length++)
+        if (action == FL_ADD_REAL && size > 2 && b.run.length == length) {
+            b.run.length = length;
+            apply_to_runs(action, size, CONTIGUOUS, b);
+            return;
+        }
+    apply_to_runs(action, size, CONTIGUOUS, b);
+}
+
 FL_INLINE void apply_to_batch(fl_action action, int size, const fl_batch *b)
 {
     const bool gathers = action == FL_GATHER;
@@ -233,7 +245,7 @@ FL_INLINE void apply_to_batch(fl_action action, int size, const fl_batch *b)
     else if (action == FL_GATHER || action == FL_STORE)
         (gathers ? gather_bytes : store_bytes)(b, b->run.length * size);
     else
-        apply_to_runs(action, size, CONTIGUOUS, *b);
+        add_runs(action, size, *b);
 }
 
 /* Reverses each part of an item: the two of a complex number, or the whole. */
