@@ -113,6 +113,15 @@ def test_sums_into_one_scattered_slice(simd):
     check_put(a, np.full(5000, 7), random_array(rng, (5000, 4, 3), "f"), True)
 
 
+@pytest.mark.parametrize("count", [2, 5])
+def test_an_owner_takes_every_tile_of_a_small_slice(simd, count):
+    rng = np.random.default_rng(0)
+    a, picks = np.asfortranarray(random_array(rng, (4, 32, 538), "f")), rng.integers(0, 538, 3000)
+    with threads(count):
+        for accumulate in (False, True):
+            check_put(a, (..., picks), random_array(rng, (4, 32, 3000), "f"), accumulate)
+
+
 def test_threads_fill_in_any_order(simd):
     a = random_array(np.random.default_rng(0), (100_000,), "d")
     with threads(3):

@@ -41,6 +41,15 @@ static void add_indexed_axes(fl_nest *nest, const fl_selection *selection)
         fl_nest_add(nest, (fl_axis){selection->masked.shape[i], selection->masked.strides[i], 0});
 }
 
+/* The bytes from the first item to the last. */
+static ptrdiff_t reach_of(const fl_nest *nest)
+{
+    ptrdiff_t reach = 0;
+    for (int i = 0; i < nest->ndim; i++)
+        reach += (nest->axes[i].length - 1) * fl_abs(nest->axes[i].array_stride);
+    return reach;
+}
+
 static offset_pattern pattern_of(const fl_transfer *transfer)
 {
     fl_nest indexed;
@@ -50,9 +59,7 @@ static offset_pattern pattern_of(const fl_transfer *transfer)
     offset_pattern pattern = {{transfer->selection.count,
                                indexed.ndim ? indexed.axes[0].array_stride : 0,
                                dense->strides[dense->ndim - 1]},
-                              transfer->item_size};
-    for (int i = 0; i < indexed.ndim; i++)
-        pattern.span += (indexed.axes[i].length - 1) * fl_abs(indexed.axes[i].array_stride);
+                              transfer->item_size + reach_of(&indexed)};
     return pattern;
 }
 
@@ -280,21 +287,20 @@ static void divide_positions(fl_schedule *schedule, const fl_transfer *transfer,
     schedule->part_length = fl_round_up(fl_ceil_div(fl_positions(selection), parts), grain);
 }
 
-static void appoint_owners(fl_schedule *schedule, offset_pattern pattern, int threads)
+static void appoint_owners(fl_schedule *schedule, offset_pattern pattern, ptrdiff_t most)
 {
     const ptrdiff_t tiles = fl_tile_count(&schedule->tiling);
     const double tile_cycles = schedule->cycles / (double)tiles / (double)pattern.axis.length;
-    schedule->owners = (int)clamp((ptrdiff_t)(tile_cycles / OWNER_CYCLES), 1, threads / tiles);
+    schedule->owners = (int)clamp((ptrdiff_t)(tile_cycles / OWNER_CYCLES), 1, most);
     schedule->granule_bits = 10;
     while (pattern.span >> schedule->granule_bits > 64 * schedule->owners)
         schedule->granule_bits++;
 }
 
 /* Returns whether there are enough threads, offsets and granules for that. */
-static bool deal_to_owners(fl_schedule *schedule, offset_pattern pattern, int threads)
+static bool deal_to_owners(fl_schedule *schedule, offset_pattern pattern, ptrdiff_t most)
 {
-    const ptrdiff_t most = fl_min(pattern.span / SHARE_BYTES, FL_MAX_OWNERS);
-    const ptrdiff_t owners = fl_min(threads / fl_tile_count(&schedule->tiling), most);
+    const ptrdiff_t owners = fl_min(fl_min(pattern.span / SHARE_BYTES, FL_MAX_OWNERS), most);
     if (fl_min(owners, pattern.axis.length / FL_DECK_LENGTH) < FEWEST_DEALT_OWNERS)
         return false;
     schedule->owners = (int)owners;
@@ -325,7 +331,10 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
         split_axis(tiling, tiling->rows, transfer->action, &tiling->rows_tile, threads);
     if (few_slices || fl_tile_count(tiling) > 1)
         split_axis(tiling, tiling->run, transfer->action, &tiling->run_tile, threads);
-    if (fl_tile_count(tiling) >= threads)
+    /* The tiles of a small slice are too close for threads: an owner then takes them all. */
+    const bool is_small = !few_slices && reach_of(&transfer->slice) < SHARE_BYTES;
+    const ptrdiff_t owners = is_small ? threads : threads / fl_tile_count(tiling);
+    if (owners < 2)
         return;
 
     /* Every owner reads all the indices, which only slices or cache misses repay. */
@@ -338,10 +347,10 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
         return;
     }
     if ((has_slices || !habits.repeats) && !transfer->fields &&
-        deal_to_owners(schedule, pattern, threads))
+        deal_to_owners(schedule, pattern, threads / fl_tile_count(tiling)))
         return;
     if (has_slices || (!habits.repeats && touches_more(pattern, 8 * CACHE_BYTES)))
-        appoint_owners(schedule, pattern, threads);
+        appoint_owners(schedule, pattern, owners);
 }
 
 void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl_schedule *schedule)

@@ -150,8 +150,8 @@ static bool run_item(const transfer_job *job, ptrdiff_t item, offset_block *bloc
 {
     const fl_schedule *schedule = &job->schedule;
     const fl_selection *selection = &job->transfer->selection;
-    const int owner = (int)(item % schedule->owners);
-    item /= schedule->owners;
+    const int owner = (int)(item / (schedule->tiles * schedule->parts));
+    item -= owner * schedule->tiles * schedule->parts;
     const fl_tile tile = fl_tile_at(&schedule->tiling, item / schedule->parts);
     ptrdiff_t begin = item % schedule->parts * schedule->part_length;
     const ptrdiff_t end = fl_min(begin + schedule->part_length, fl_positions(selection));
@@ -255,10 +255,11 @@ static fl_status run_job(fl_context *context, transfer_job *job)
     job->items =
         schedule->slice_by_slice ? 1 : schedule->tiles * schedule->parts * schedule->owners;
     /* In a short job each thread gets one bundle, so a repeated call finds its lines where they
-     * were. */
+     * were. So it does with owners, whose tiles should stay together. */
     const int threads = fl_threads_for(context, schedule->cycles);
-    job->bundles =
-        schedule->cycles < threads * SHORT_SHARE_CYCLES ? fl_min(threads, job->items) : job->items;
+    job->bundles = schedule->cycles < threads * SHORT_SHARE_CYCLES || schedule->owners > 1
+                       ? fl_min(threads, job->items)
+                       : job->items;
     const fl_loop loop = {run_bundles, job, job->bundles, schedule->cycles / (double)job->bundles,
                           job->scratch ? 0 : scratch_bytes(job)};
     return fl_parallel_for(context, &loop);
