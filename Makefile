@@ -12,9 +12,12 @@ ARGS ?=
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 C_SOURCES := $(shell find benchmarks cuda fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
+# The configurations of tests/matrix: those with a build of their own, and those that use BUILD.
+OWN_BUILD := sanitizers clang plain oldest newest free-threaded aarch64
+THIS_BUILD := threads nehalem haswell
 
 .PHONY: demo test test-adaptors test-gpu check-nvcc gpu-wheels bench report lint format doc
-.PHONY: check-c dist test-dist conda install clean
+.PHONY: check-c dist test-dist conda install clean $(addprefix test-,$(OWN_BUILD) $(THIS_BUILD))
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install $(VENV)/.group-demo
@@ -22,6 +25,12 @@ demo: install $(VENV)/.group-demo
 
 test: install $(VENV)/.group-test
 	"$(BIN)/pytest" $(ARGS)
+
+$(addprefix test-,$(OWN_BUILD)): test-%: $(VENV)/.group-build
+	tests/matrix $* $(ARGS)
+
+$(addprefix test-,$(THIS_BUILD)): test-%: install $(VENV)/.group-test
+	tests/matrix $* $(ARGS)
 
 # Checks, with GCC, that the C uses nothing that MSVC lacks.
 check-c: install $(VENV)/.group-test

@@ -3,6 +3,8 @@
 import importlib.metadata
 import importlib.resources
 import os
+import sys
+import sysconfig
 
 import pytest
 from numpy._core._multiarray_umath import __cpu_features__
@@ -24,3 +26,11 @@ def test_the_best_kernels_for_this_cpu_are_built_in():
     has = __cpu_features__.get
     best = "avx512" if has("AVX512VL") else "avx2" if has("AVX2") else "baseline"
     assert fastlinalg.show_config("dicts")["simd"] == best
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="Python has its GIL")
+def test_no_extension_turns_the_gil_on():
+    fastlinalg.spatial.distance.pdist([[0], [1]])
+    fastlinalg.linalg.det([[1, 2], [3, 4]])
+    fastlinalg.indexing.take([1, 2], [0])
+    assert not sys._is_gil_enabled()
