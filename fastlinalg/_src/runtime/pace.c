@@ -28,7 +28,7 @@ fl_thresholds fl_thresholds_at(const fl_pace *pace, double now)
 {
     fl_thresholds thresholds = {CYCLES_PER_SLEEPING_THREAD, 0};
     if (!pace)
-        return thresholds;
+        return (fl_thresholds){FL_FEWEST_TEAM_CYCLES / 2, 0};
     if (pace->streak_cycles >= STREAK_CYCLES && within(now - pace->last_end, STREAK_GAP))
         thresholds.cycles_per_thread = FL_FEWEST_TEAM_CYCLES / 2;
     if (within(pace->serial_until - now, LONGEST_PAUSE))

@@ -26,7 +26,7 @@ typedef struct {
 
 double fl_seconds(void);
 
-/* Without a pace, the thresholds for threads that are asleep on idle cores. */
+/* Without a pace, the lowest thresholds: tests use them to have even short loops divided. */
 fl_thresholds fl_thresholds_at(const fl_pace *pace, double now);
 
 void fl_note_loop(fl_pace *pace, double start, double end, double cycles);
