@@ -20,6 +20,13 @@ PROMISE = 0.2
 STOPPABLE = [name for name, call in CALLS.items() if call.results]  # an update finishes first
 
 
+@pytest.fixture(autouse=True, scope="module")
+def few_threads():
+    """On dozens of threads, the calls would end before their Ctrl-C."""
+    with threads(2):
+        yield
+
+
 def longest_wait(call, seconds):
     """Return the longest time that a signal had to wait, and whether `call` was stopped.
 
