@@ -1,7 +1,7 @@
 """Print how the time of each public function grows when its job grows tenfold, in five ways.
 
-A figure is the growth of the time divided by that of the job, so 1 is linear. Up to about 3 comes
-from leaving a cache; a cost that is quadratic shows as 10.
+A figure is the growth of the time divided by that of the job, so 1 is linear. A quadratic cost
+shows as 10.
 """
 
 import argparse
@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import best_time
+from benchmarks.timing import ROUNDS, best_time
 
-ELEMENTS, STEPS = 10**6, 3 * 10**7  # of the smaller job
-LIMIT = 5
+ELEMENTS, STEPS = 10**7, 10**8  # of the smaller job, which already fits no cache
+LIMIT = 4
 
 
 def growth(table: Any, call: Any, shape: str) -> float | None:
@@ -25,8 +25,8 @@ def growth(table: Any, call: Any, shape: str) -> float | None:
     times = []
     for size in sizes:
         arrays = call.arrays(size, make=table.repeated)
-        call(*arrays)
-        times.append(best_time(functools.partial(call, *arrays)) / call.steps(size))
+        run = functools.partial(call, *arrays)
+        times.append(min(best_time(run) for _ in range(ROUNDS)) / call.steps(size))
     return float(times[1] / times[0])
 
 
