@@ -158,5 +158,5 @@ def parse(record: Record, options: Mapping[str, Any], dtype: np.dtype[Any], colu
         p,
         None if w is None else _weights(w, dtype, columns),
         None if V is None else np.array(_shaped(V, "V", (columns,)), np.float64),
-        None if VI is None else np.array(_shaped(VI, "VI", (columns, columns)), dtype, order="C"),
+        None if VI is None else _passes.copy(_shaped(VI, "VI", (columns, columns)), dtype),
     )

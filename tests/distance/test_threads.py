@@ -30,3 +30,9 @@ def test_bits_do_not_depend_on_the_threads(name):
     for count in (2, 3, 64):
         with threads(count):
             assert_array_equal(CALLS[name](), want)
+
+
+def test_rows_that_are_converted_in_pieces():
+    x = np.random.default_rng(0).integers(0, 9, (3, 2**20 + 5), np.int8)
+    want = [np.abs(x[i] - x[j]).sum() for i, j in [(0, 1), (0, 2), (1, 2)]]
+    assert_array_equal(d.pdist(x, "cityblock"), want)

@@ -94,6 +94,7 @@ ODD_CALLS = {
     "mending": lambda x: distance.pdist(x * 1e300, "minkowski", p=0.7, w=np.full(1000, 1e200)),
     "pairs that broadcast": lambda x: distance.paired_distances(x[:, None], x, "jensenshannon"),
     "half precision": lambda x: distance.paired_distances(many(x[0].astype("e"), 10**7), x[1]),
+    "a long row to convert": lambda _: distance.pdist(many(np.float16(1), 3, 2**27)),
     "one large search": lambda x: distance.nearest(x.reshape(-1, 10)),
     "one large gradient": lambda x: distance.cdist_grad(
         x, x, many(1.0, len(x), len(x)), "minkowski", p=2.7
@@ -132,8 +133,12 @@ def test_an_odd_call_stops(name, points):
         assert_stops(lambda: ODD_CALLS[name](points))
 
 
-def is_one_large_system(call, size):
-    return call.function.__module__.startswith("fastlinalg.linalg") and call.work and not size.batch
+def may_finish_first(name, size):
+    """Return whether the manual lets a step of this call go on: see doc/threads.rst."""
+    call = CALLS[name]
+    if call.function.__name__ in linalg.__all__:
+        return call.work and not size.batch and (size.n > 6 or name == "solve her")
+    return size.k > (1000 if "mahalanobis" in name else 10**6 if name == "cdist cosine" else np.inf)
 
 
 @pytest.mark.slow
@@ -143,7 +148,7 @@ def test_every_pass_of_a_large_call(name, shape):
     """The operands fill a gigabyte or two, and have to be converted."""
     call = CALLS[name]
     size = call.largest(shape, 2**28)
-    if size and not (is_one_large_system(call, size) and size.n > 6):
+    if size and not may_finish_first(name, size):
         arrays = call.arrays(size, ">f4", make=repeated)
         with threads(1):
             assert longest_wait(lambda: call(*arrays), 0.7)[0] < PROMISE

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { CHUNK_BYTES = 16 << 10, LONG_ROW = 1 << 10 };
+enum { CHUNK_BYTES = 16 << 10, LONG_ROW = 1 << 10, COLUMNS_PER_POLL = 1 << 20 };
 
 /* Whether the kernels can read an operand in place, apart from the transform. */
 static bool is_working(const fl_job *job, fl_operand operand)
@@ -253,7 +253,11 @@ static void prepare_chunk(const fl_stream *stream, const fl_matrix operands[], p
     const fl_matrix out = fl_from(operands[FL_OUT], first, 0);
     fl_matrix rows = fl_from(operands[FL_X], first, 0);
     if (job->metric.transform == FL_AS_IS) {
-        job->kernels->load(&rows, count, job->metric.columns, &out);
+        const ptrdiff_t columns = job->metric.columns;
+        for (ptrdiff_t k = 0; k < columns && !(k && fl_cancelled(worker)); k += COLUMNS_PER_POLL) {
+            const fl_matrix from = fl_from(rows, 0, k), to = fl_from(out, 0, k);
+            job->kernels->load(&from, count, fl_min(COLUMNS_PER_POLL, columns - k), &to);
+        }
         return;
     }
     if (!stream->x_working) {
