@@ -266,3 +266,42 @@ def test_dot_products_are_not_used_on_tight_clusters(shortcuts):
 def test_estimates_ignore_scale_and_offset(metric, scale):
     x = np.round(normal(30, 4) * 1000)
     assert_allclose(pdist((x + 1e12) * scale, metric), pdist(x, metric), rtol=1e-13)
+
+
+@pytest.mark.parametrize("rows", [1, 48])  # cut into segments, and whole in tiles
+def test_small_terms_after_a_large_one_are_not_lost(simd, rows):
+    columns, small = 10**6, 2.0**-35
+    row = np.full(columns, small, np.float32)
+    row[0] = 1
+    x, y = (np.broadcast_to(a, (rows, columns)) for a in (row, np.zeros_like(row)))
+    got = cdist(x, y, "cityblock", dtype=np.float32)
+    assert_allclose(got, 1 + (columns - 1) * small, rtol=1e-5)
+
+
+def test_a_negative_probability_in_any_column(simd):
+    x = 1 - 1.5 * np.eye(37)
+    assert np.isposinf(cdist(x, np.ones((5, 37)), "jensenshannon")).all()
+    assert np.isposinf(distance.jensenshannon(x, np.ones(37), axis=-1)).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_opposite_rows_are_never_more_than_2_apart(simd, metric, dtype):
+    x = normal(200, 9)
+    assert cdist(x, -x, metric, dtype=dtype).max() == 2
+    assert paired_distances(x, -x, metric, dtype=dtype).max() == 2
+
+
+@pytest.mark.parametrize("p", [2, 2.5, 3, 5])
+def test_a_heavy_weight_on_a_term_that_underflows(simd, p):
+    u, w = np.array([10 ** (-330 / p), 10 ** (-200 / p)]), [1e300, 1]
+    want = exact("minkowski", u, [0, 0], p=p, w=w)
+    for rows in 1, 30:
+        got = cdist(np.tile(u, (rows, 1)), np.zeros((rows, 2)), "minkowski", p=p, w=w)
+        assert_allclose(got, want, rtol=1e-13)
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_braycurtis_whose_denominator_alone_overflows(simd, rows):
+    x = np.full((rows, 2), 2.0**1023)
+    assert_allclose(cdist(x, 0.75 * x, "braycurtis"), 1 / 7, rtol=1e-12)

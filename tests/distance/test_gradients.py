@@ -213,3 +213,11 @@ def test_short_euclidean_rows_are_measured_at_any_magnitude(simd, d, dtype, expo
         dx, dy = cdist_grad(x * scale, x * scale, grad, dtype=dtype)
         assert_is_sum(dx, terms, 1, dtype)
         assert_is_sum(dy, -terms, 0, dtype)
+
+
+@pytest.mark.parametrize("columns", [2, 40])
+def test_a_column_of_no_weight_has_no_gradient_however_large(simd, columns):
+    x = np.zeros((2, columns))
+    x[:, 0], x[0, 1] = (1e308, -1e308), 3
+    got = pdist_grad(x, [1], "sqeuclidean", w=np.arange(columns) > 0)
+    assert got[:, :2].tolist() == [[0, 6], [0, -6]]

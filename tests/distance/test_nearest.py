@@ -112,3 +112,11 @@ def test_rows_that_all_pass_the_filter(simd):
     y = np.arange(3000.0, 0, -1)[:, None] * [1, 2, 3]
     y[1000:2000:2] = np.nan
     assert_matches_a_sort(normal(9, 3), np.asfortranarray(y), 4, "euclidean")
+
+
+@pytest.mark.parametrize(("dtype", "spread"), [(np.float32, 1e-4), (np.float64, 1e-9)])
+def test_neighbours_closer_than_dot_products_can_tell(simd, dtype, spread):
+    x = (normal(300, 1, 40) + spread * normal(300, 8, 40)).astype(dtype)
+    within = np.linalg.norm(x[:, :, None].astype(float) - x[:, None], axis=-1)
+    got, _ = nearest(x.reshape(-1, 40), k=2, dtype=dtype)
+    assert_allclose(got, np.sort(within)[..., 1:3].reshape(-1, 2), rtol=1e-5)

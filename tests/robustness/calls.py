@@ -222,5 +222,5 @@ _add("index_put by mask", "numbers:+nk mask:+nk numbers:1", accumulate=True)
 _add("index_add, index_copy", "numbers:+nk indices:n numbers:*nk", axis=-2)
 _add("index_fill", "numbers:+nk indices:n numbers:", axis=-2)
 
-for _name in "pdist seuclidean", "nearest", "nearest within", "nearest to one row", "solve her":
-    CALLS[_name].entry_steps = 10**4 if "solve" in _name else 3 * 10**5
+CALLS["pdist seuclidean"].entry_steps = 3 * 10**5
+CALLS["solve her"].entry_steps = 10**4
