@@ -38,7 +38,7 @@ def main() -> None:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     table = importlib.import_module("robustness.calls")
     print(" " * 28 + "".join(f"{shape:>13}" for shape in table.SHAPES))
-    figures = []
+    figures: list[float] = []
     for name, call in table.CALLS.items():
         if any(word in name for word in only):
             row = [growth(table, call, shape) for shape in table.SHAPES]
