@@ -138,7 +138,9 @@ def may_finish_first(name, size):
     call = CALLS[name]
     if call.function.__name__ in linalg.__all__:
         return call.work and not size.batch and (size.n > 6 or name == "solve her")
-    return size.k > (1000 if "mahalanobis" in name else 10**6 if name == "cdist cosine" else np.inf)
+    if "mahalanobis" in name:
+        return size.k > 1000
+    return size.k > 10**6 and name.endswith(("cdist cosine", "seuclidean"))
 
 
 @pytest.mark.slow

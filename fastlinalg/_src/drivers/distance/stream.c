@@ -254,7 +254,9 @@ static void prepare_chunk(const fl_stream *stream, const fl_matrix operands[], p
     fl_matrix rows = fl_from(operands[FL_X], first, 0);
     if (job->metric.transform == FL_AS_IS) {
         const ptrdiff_t columns = job->metric.columns;
-        for (ptrdiff_t k = 0; k < columns && !(k && fl_cancelled(worker)); k += COLUMNS_PER_POLL) {
+        for (ptrdiff_t k = 0; k < columns; k += COLUMNS_PER_POLL) {
+            if (columns > LONG_ROW && fl_cancelled(worker))
+                return;
             const fl_matrix from = fl_from(rows, 0, k), to = fl_from(out, 0, k);
             job->kernels->load(&from, count, fl_min(COLUMNS_PER_POLL, columns - k), &to);
         }
