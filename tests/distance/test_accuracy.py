@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+import scipy.spatial.distance
 from distance.reference import (
     DTYPES,
     METRICS,
@@ -18,6 +19,7 @@ from distance.reference import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastlinalg._cpu.distance import _shortcuts
+from fastlinalg._cpu.distance._recipes import plain_recipe
 from fastlinalg.spatial import distance
 from fastlinalg.spatial.distance import cdist, nearest, paired_distances, pdist, squareform
 
@@ -305,3 +307,26 @@ def test_a_heavy_weight_on_a_term_that_underflows(simd, p):
 def test_braycurtis_whose_denominator_alone_overflows(simd, rows):
     x = np.full((rows, 2), 2.0**1023)
     assert_allclose(cdist(x, 0.75 * x, "braycurtis"), 1 / 7, rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("columns", [33, 260, 1031])
+def test_rotated_cityblock_is_mended_and_keeps_integers_exact(simd, monkeypatch, dtype, columns):
+    monkeypatch.setattr(_shortcuts, "_FEWEST_TERMS", 0)
+    monkeypatch.setattr(_shortcuts, "_MOST_DOUBTS", 0.1)
+    x = (normal(270, columns) + 1000).astype(dtype)
+    taken = _shortcuts.shortcut_for(plain_recipe(x.dtype, columns, "ABS"), x, None)
+    assert (taken is not None) == (simd == "avx512")
+    x[1], x[2, 1:], x[3], x[4, 7], x[5, 8] = x[0], x[0, 1:], x[3] * 1e30, np.nan, np.inf
+    got, wide = cdist(x, x, "cityblock", dtype=dtype), x.astype(np.float64)
+    assert_array_equal(got, got.T)
+    want = scipy.spatial.distance.cdist(wide, wide, "cityblock")
+    assert_allclose(got, want, **promised("cityblock", dtype))
+    alone = paired_distances(x[:, None], x, "cityblock", dtype=dtype)
+    where = nearest(x, x, 3, "cityblock", dtype=dtype)[1]
+    assert_array_equal(where, np.argsort(alone, kind="stable")[:, :3])
+
+    step = int(1 / np.finfo(dtype).eps) // 4 // columns
+    whole = np.random.default_rng(0).integers(0, step, (270, columns)) + columns * step
+    want = scipy.spatial.distance.pdist(whole, "cityblock")
+    assert_array_equal(pdist(whole, "cityblock", dtype=dtype), want)

@@ -312,3 +312,12 @@ def test_variances_of_zero(simd):
     assert_array_equal(ours.pdist(x, "seuclidean", V=V), theirs.pdist(x, "seuclidean", V=V))
     x[:, 7] = 3
     assert np.isnan(ours.pdist(x, "seuclidean")).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_bytes_become_bits_at_every_length(simd, dtype):
+    x = (normal(5, 200) > 0) * np.arange(-100, 100, dtype=np.int8)
+    for d in range(1, 200):
+        want = theirs.cdist(x[:, :d] != 0, x[:, :d] != 0, "russellrao")
+        got = ours.cdist(x[:, :d], x[:, :d].astype(float), "russellrao", dtype=dtype)
+        assert_allclose(got, want, **promised("russellrao", dtype))

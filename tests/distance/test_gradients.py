@@ -221,3 +221,15 @@ def test_a_column_of_no_weight_has_no_gradient_however_large(simd, columns):
     x[:, 0], x[0, 1] = (1e308, -1e308), 3
     got = pdist_grad(x, [1], "sqeuclidean", w=np.arange(columns) > 0)
     assert got[:, :2].tolist() == [[0, 6], [0, -6]]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_chebyshev_of_long_rows_finds_every_largest_coordinate(simd, weighted, dtype):
+    x, y = np.round(8 * normal(13, 1205)), np.round(8 * normal(20, 1205, seed=1))
+    y[3], grad, options = x[2], points("euclidean", 13, 20), parameters("cosine", 1205, weighted)
+    sizes = np.abs(x[:, None] - y) * (options.get("w", 1) > 0)
+    terms = grad[..., None] * slope("minkowski", x[:, None], y, np.inf, **options) * (sizes > 0)
+    dx, dy = cdist_grad(x, y, grad, "chebyshev", dtype=dtype, **options)
+    assert_is_sum(dx, terms, 1, dtype)
+    assert_is_sum(dy, -terms, 0, dtype)

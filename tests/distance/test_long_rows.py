@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.spatial.distance
-from distance.reference import DTYPES, exact, normal, points, promised
+from distance.reference import BOOLEAN_METRICS, DTYPES, exact, normal, points, promised
 from numpy.testing import assert_allclose, assert_array_equal
 from support import LAYOUTS, threads
 
@@ -112,3 +112,14 @@ def test_cosines_by_dot_products(simd, dtype):
     assert_allclose(got, by_definition("cosine", x, y).astype(float), **promised("cosine", dtype))
     assert not got[::3].any()
     assert np.isnan(cosine(np.append(normal(2000), np.inf), normal(2001)))
+
+
+@pytest.mark.parametrize("metric", [*BOOLEAN_METRICS, "hamming"])
+@pytest.mark.parametrize("columns", [COLUMNS, 1 << 18])
+def test_bits_are_packed_by_segments(simd, metric, columns):
+    x = points("yule", 3, columns)
+    want = scipy.spatial.distance.cdist(x, x, metric)
+    for dtype in DTYPES:
+        close = promised(metric, dtype)
+        assert_allclose(pdist(x, metric, dtype=dtype), want[[0, 0, 1], [1, 2, 2]], **close)
+        assert_allclose(cdist(x[:1], x.astype("f4"), metric, dtype=dtype), want[:1], **close)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _BAND_ROWS, _BAND_COLUMNS = 192, 512
 _MOST_BANDS = 256
 _PART_COLUMNS = 192  # the parts of one set hold at most this many reals per point of both
+_PAIRS_PER_PART_REAL, _AMPLE_BANDS = 32, 24  # or, for so many bands, one for so many pairs
 # A small result with many partners per row is summed in parts as well, for the threads to share.
 _PART_PARTNERS, _MOST_PART_REALS = 512, 1 << 18
 
@@ -24,6 +25,7 @@ _PART_PARTNERS, _MOST_PART_REALS = 512, 1 << 18
 def _bands(length: int, other: int, least: int, width: int) -> int:
     """Return the number of bands to cut `length` rows into; each makes a part of `other` rows."""
     affordable = _PART_COLUMNS * (length + other) // (2 * width * other)
+    affordable = max(affordable, min(length // (_PAIRS_PER_PART_REAL * width), _AMPLE_BANDS))
     return max(1, min(length // least, affordable, _MOST_BANDS))
 
 

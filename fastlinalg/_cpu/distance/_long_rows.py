@@ -38,20 +38,33 @@ class _Segments(NamedTuple):
         cut = a[..., start : start + count * length].reshape(*a.shape[:-1], count, length)
         return cut.swapaxes(-2, -1 - self.row_axes)
 
+    def _runs(self) -> list[tuple[int, int, int]]:
+        """Return the first, the number and the length of the whole segments, and of the rest."""
+        whole, rest = divmod(self.recipe.columns, _SEGMENT)
+        return [(0, whole, _SEGMENT)] + ([(whole, 1, rest)] if rest else [])
+
+    def packed(self, a: Array) -> Array:
+        """Return rows as bits."""
+        dtype = self.recipe.dtype
+        out = _cpu.empty((*a.shape[:-1], self.recipe.width), dtype)
+        for first, count, length in self._runs():
+            recipe = Recipe(dtype, length, "TO_BITS", self.recipe.term, "SUM", 1, 1, 1)
+            words = self._cut(out, first * _SEGMENT // (8 * dtype.itemsize), count, recipe.width)
+            _native.prepare(recipe, self._cut(a, first * _SEGMENT, count, length), words)
+        return out
+
     def each(self, term: str, x: Array, y: Array | None, root: float = 1) -> Array:
         """Return each segment's distances along a last axis."""
-        whole, rest = divmod(self.recipe.width, _SEGMENT)
-        parts = _cpu.empty((*self.shape, whole + (rest > 0)), self.recipe.dtype)
+        parts = _cpu.empty((*self.shape, -(-self.recipe.columns // _SEGMENT)), self.recipe.dtype)
         pair_axes = self.row_axes if self.row_axes == 2 and y is not None else self.row_axes - 1
-        for first, count, length in ((0, whole, _SEGMENT), (whole, 1, rest)):
-            if length:
-                place = first * _SEGMENT, count, length
-                self.write(
-                    self._recipe(length, term, root),
-                    self._cut(x, *place),
-                    None if y is None else self._cut(y, *place),
-                    np.moveaxis(parts[..., first : first + count], -1, -1 - pair_axes),
-                )
+        for first, count, length in self._runs():
+            place = first * _SEGMENT, count, length
+            self.write(
+                self._recipe(length, term, root),
+                self._cut(x, *place),
+                None if y is None else self._cut(y, *place),
+                np.moveaxis(parts[..., first : first + count], -1, -1 - pair_axes),
+            )
         return parts
 
     def norm_of_norms(self, x: Array, y: Array | None) -> Array:
@@ -99,9 +112,14 @@ def wrote(
 ) -> bool:
     """Write the distances that `write` would, by segments; return False if those do not suit."""
     plain = recipe.weights is None and recipe.root_weights is None and recipe.form is None
-    if not plain or out.size > _MOST_PAIRS or out.size * recipe.width < _FEWEST_TERMS:
+    if not plain or out.size > _MOST_PAIRS or out.size * recipe.columns < _FEWEST_TERMS:
         return False
     segments, distances = _Segments(write, recipe, row_axes, out.shape), None
+    if recipe.transform == "TO_BITS":
+        steps = "AS_IS", recipe.term, recipe.combine, 1, 1
+        bits = Recipe(recipe.dtype, recipe.width, *steps, recipe.columns)
+        write(bits, segments.packed(x), None if y is None else segments.packed(y), out)
+        return True
     if recipe.transform == "AS_IS" and recipe.term in _ADDING_TERMS:
         distances = _additive(segments, x, y)
     elif recipe.term in _POWER_TERMS and recipe.p >= 1:  # a smaller p would magnify subnormals

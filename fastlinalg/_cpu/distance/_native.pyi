@@ -15,6 +15,7 @@ class Recipe:
     weights: Array | None
     root_weights: Array | None
     form: Array | None
+    columns: int
     width: int
     p: float
     root: float

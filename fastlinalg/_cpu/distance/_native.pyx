@@ -66,6 +66,10 @@ cdef class Recipe:
         c.fl_distance_kernels_for(new_context().isa, self.metric.single).complete(&self.metric)
 
     @property
+    def columns(self):
+        return self.metric.columns
+
+    @property
     def width(self):
         return self.metric.width
 

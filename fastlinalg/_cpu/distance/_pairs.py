@@ -12,13 +12,15 @@ _FEWEST_IN_LANES = 24  # fewer rows would leave lanes empty, so the other set ta
 
 def paired(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None:
     """Write the distance from each row of x to its row of y."""
-    if recipe.width < _long_rows.FEWEST_COLUMNS or not _long_rows.wrote(paired, recipe, x, y, out):
+    if recipe.columns < _long_rows.FEWEST_COLUMNS or not _long_rows.wrote(
+        paired, recipe, x, y, out
+    ):
         _native.paired(recipe, x, y, out)
 
 
 def all_pairs(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None:
     """Write the distance from every row of x to every row of y; condensed, if y is None."""
-    if out.size * recipe.width < _FEWEST_TERMS and recipe.form is None and recipe.is_ready(x, y):
+    if out.size * recipe.columns < _FEWEST_TERMS and recipe.form is None and recipe.is_ready(x, y):
         return _native.all_pairs(recipe, x, y, out, False, None)
     m = x.shape[-2]
     if y is None:
@@ -28,7 +30,7 @@ def all_pairs(recipe: Recipe, x: Array, y: Array | None, out: Array) -> None:
         return paired(recipe, x[..., None, :], y[..., None, :, :], out)
     elif n < _FEWEST_IN_LANES and n < m // 4:
         x, y, out = y, x, out.mT
-    if recipe.width >= _long_rows.FEWEST_COLUMNS and _long_rows.wrote(
+    if recipe.columns >= _long_rows.FEWEST_COLUMNS and _long_rows.wrote(
         all_pairs, recipe, x, y, out, row_axes=2
     ):
         return

@@ -96,5 +96,5 @@ def recipe_for(metric: "Metric", x: Array, y: Array | None) -> Recipe:
 def plain_recipe(
     dtype: np.dtype[Any], columns: int, term: str, root: float = 1, weights: Array | None = None
 ) -> Recipe:
-    """Return a recipe that sums squares or products of rows as they are."""
-    return Recipe(dtype, columns, "AS_IS", term, "SUM", 2, root, 1, weights)
+    """Return a recipe that sums magnitudes, squares or products of rows as they are."""
+    return Recipe(dtype, columns, "AS_IS", term, "SUM", 1 if term == "ABS" else 2, root, 1, weights)

@@ -1,7 +1,7 @@
-"""Quicker ways to a sum of squares, whose error grows with the norms of the rows.
+"""Quicker ways to a sum, whose error grows with the rows' norms: their own sums from a centre.
 
-Each comes with a `slack`: a sum below ``slack * (x.x + y.y)`` may have cancelled, and the driver
-computes that pair again without the shortcut. In a search it is the filter's margin instead.
+Each comes with a `slack`: a sum below ``slack * (x_norm + y_norm)`` may have cancelled, and the
+driver computes that pair again without the shortcut. In a search it is the filter's margin instead.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinalg import _cpu, _progress
-from fastlinalg._cpu import _passes
+from fastlinalg._cpu import _passes, _runtime
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._recipes import plain_recipe
@@ -32,7 +32,8 @@ class Shortcut(NamedTuple):
 # In units of half an epsilon of x.x + y.y, the products err by at most 80 (a run of 64, and 16
 # runs to a fold), and the norms and the centring by 30 more.
 _PRODUCT_ERROR = 110
-_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_TERMS = 256, 32, 1e8  # to repay the products' set-up
+_INTEGER_SLACK = 1 / 8  # keeps the norms of integers exact wherever their sums must be
+_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_TERMS = 256, 32, 1e8  # to repay the set-up
 _CENTRE_SAMPLE, _PAIR_SAMPLE = 31, 128
 _WHITENED_AT_ONCE = 1 << 19  # values, of which a centred copy is made
 _MOST_DOUBTS = 0.02  # of the pairs; each costs as much as ten in a tile
@@ -56,30 +57,46 @@ def _centre(rows: Array) -> Array:
     return np.ascontiguousarray(np.sort(sample.T)[:, _CENTRE_SAMPLE // 2])
 
 
-def _squares(x: Array, y: Array | None) -> Array:
-    """Return the squared distances from rows to rows, or to the origin, with inf for NaN."""
+def _sums(term: str, x: Array, y: Array | None) -> Array:
+    """Return the sums of a term from rows to rows, or to the origin, with inf for NaN."""
     out = _cpu.empty(x.shape[:-1], x.dtype)
     y = np.zeros(x.shape[-1], x.dtype) if y is None else y
-    _native.paired(plain_recipe(x.dtype, x.shape[-1], "SQUARE"), x, y, out)
+    _native.paired(plain_recipe(x.dtype, x.shape[-1], term), x, y, out)
     np.fmin(out, np.inf, out=out)
     return out
 
 
 def _with_norms(
-    recipe: Recipe, x: Array, y: Array | None, centre: Array | None, slack: float
+    recipe: Recipe, term: str, x: Array, y: Array | None, centre: Array | None, slack: float
 ) -> Shortcut:
-    x_norms = _squares(x, centre)[..., None]
-    y_norms = x_norms if y is None else _squares(y, centre)[..., None]
+    x_norms = _sums(term, x, centre)[..., None]
+    y_norms = x_norms if y is None else _sums(term, y, centre)[..., None]
     return Shortcut(recipe, x, x if y is None else y, x_norms, y_norms, centre, slack)
+
+
+def _often_cancels(term: str, x: Array, y: Array, centre: Array | None, slack: float) -> bool:
+    """Return whether too many of a sample of the pairs would be in doubt."""
+    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    a, b = _sample(x, batch, _PAIR_SAMPLE, 2**0.5), _sample(y, batch, _PAIR_SAMPLE, 7**0.5)
+    doubt = _sums(term, a, centre) * (slack / 2) + _sums(term, b, centre) * (slack / 2)
+    return bool(np.mean(~(_sums(term, a, b) / 2 > doubt)) > _MOST_DOUBTS)
+
+
+def _by_rotation(x: Array, y: Array | None, searching: bool) -> Shortcut | None:
+    """Return cityblock as the larger differences in pairs of columns turned by 45 degrees."""
+    other = x if y is None else y
+    centre = _centre(other)
+    if _often_cancels("ABS", x, other, centre, _INTEGER_SLACK):
+        return None
+    # Centring and turning each err by half an epsilon of the norms.
+    slack = 2 * float(np.finfo(x.dtype).eps) if searching else _INTEGER_SLACK
+    rotated = Recipe(x.dtype, x.shape[-1], "ROTATED", "ABS", "SUM", 1, 1, 1)
+    return _with_norms(rotated, "ABS", x, y, centre, slack)
 
 
 def _by_products(recipe: Recipe, x: Array, y: Array | None, searching: bool) -> Shortcut | None:
     """Return x.x + y.y - 2 x.y, unless a sample shows that it would often cancel."""
     other = x if y is None else y
-    (m, columns), n = x.shape[-2:], other.shape[-2]
-    if n < _FEWEST_ROWS or columns < _FEWEST_COLUMNS or m * n * columns < _FEWEST_TERMS:
-        return None
-
     unit_rows = recipe.transform != "AS_IS"
     error = _PRODUCT_ERROR * float(np.finfo(x.dtype).eps) / 2
     if unit_rows or searching:
@@ -87,17 +104,14 @@ def _by_products(recipe: Recipe, x: Array, y: Array | None, searching: bool) -> 
     elif x.dtype == np.float32:
         slack = error / 1e-5 / recipe.root
     else:
-        slack = 1 / 8  # meets 1e-13, and keeps sums of integers below 2^53
+        slack = _INTEGER_SLACK  # which also meets 1e-13
 
     centre = None if unit_rows else _centre(other)
-    batch = np.broadcast_shapes(x.shape[:-2], other.shape[:-2])
-    a, b = _sample(x, batch, _PAIR_SAMPLE, 2**0.5), _sample(other, batch, _PAIR_SAMPLE, 7**0.5)
-    doubt = _squares(a, centre) * (slack / 2) + _squares(b, centre) * (slack / 2)
-    if np.mean(~(_squares(a, b) / 2 > doubt)) > _MOST_DOUBTS:
+    if _often_cancels("SQUARE", x, other, centre, slack):
         return None
     combine = "HALF" if unit_rows else "SUM"
-    products = Recipe(x.dtype, columns, "AS_IS", "PRODUCT", combine, 2, recipe.root, 1)
-    return _with_norms(products, x, y, centre, 2 * error if searching else slack)
+    products = Recipe(x.dtype, x.shape[-1], "AS_IS", "PRODUCT", combine, 2, recipe.root, 1)
+    return _with_norms(products, "SQUARE", x, y, centre, 2 * error if searching else slack)
 
 
 def _factor(form: Array) -> tuple[Array, Array | None]:
@@ -137,7 +151,9 @@ def _by_whitening(form: Array, x: Array, y: Array | None, searching: bool) -> Sh
     else:
         slack = 1e-7 if searching else 2**-14
     recipe = plain_recipe(dtype, columns, "SQUARE", 2, signs)
-    return _with_norms(recipe, whiten(x), None if y is None or y is x else whiten(y), None, slack)
+    return _with_norms(
+        recipe, "SQUARE", whiten(x), None if y is None or y is x else whiten(y), None, slack
+    )
 
 
 def shortcut_for(
@@ -147,6 +163,11 @@ def shortcut_for(
     if recipe.form is not None:
         with np.errstate(all="ignore"):
             return _by_whitening(recipe.form, x, y, searching)
-    if x.shape[-2] >= _FEWEST_ROWS and recipe.term == "SQUARE" and recipe.weights is None:
+    m, n, columns = x.shape[-2], (x if y is None else y).shape[-2], recipe.width
+    if min(m, n) < _FEWEST_ROWS or columns < _FEWEST_COLUMNS or m * n * columns < _FEWEST_TERMS:
+        return None
+    if recipe.term == "SQUARE" and recipe.weights is None:
         return _by_products(recipe, x, y, searching)
+    if recipe.term == "ABS" and recipe.weights is None and _runtime.simd() == "avx512":
+        return _by_rotation(x, y, searching)
     return None

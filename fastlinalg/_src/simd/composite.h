@@ -15,11 +15,14 @@ FL_INLINE vec vec_sub_fused(vec a, vec b) { return vec_sub(a, b); }
 #endif
 
 /* vec_add_where(m, a, b)    m ? a + b : a
- * vec_max_abs(a, b)         max(a, |b|) for a >= 0; the result for a NaN is unspecified
+ * vec_max_abs(a, b)         max(a, |b|) for a >= 0, or with VEC_HAS_MAX_ABS, in one instruction,
+ *                           max(|a|, |b|); the result for a NaN is unspecified
  * vec_max_or_nan(a, b)      max(a, b) for a, b >= 0, and NaN if either is
  * vec_inverse_sqrt(a)       within two units in the last place, for a normal a > 0
  * vec_sign(a)               -1 or 1, or a itself if that is 0 or NaN */
 #ifdef FL_TARGET_AVX512
+
+#define VEC_HAS_MAX_ABS true
 
 FL_INLINE vec vec_add_where(mask m, vec a, vec b) { return MM_REAL(mask_add)(a, m, a, b); }
 
@@ -53,6 +56,8 @@ FL_INLINE vec vec_sign(vec a)
 }
 
 #else
+
+#define VEC_HAS_MAX_ABS false
 
 FL_INLINE vec vec_add_where(mask m, vec a, vec b) { return vec_add(a, vec_keep(m, b)); }
 FL_INLINE vec vec_max_abs(vec a, vec b) { return vec_max(a, vec_abs(b)); }

@@ -96,8 +96,7 @@ void fl_sum_block(const fl_tiling *tiling, const fl_block *block, fl_sink *sink,
         const bool fold = width > FL_FOLD_DEPTH && tiling->metric->term != FL_LARGEST &&
                           (end == width || end % FL_FOLD_DEPTH == 0);
         if (!tiling->unpacked)
-            job->kernels->pack(&strip.y, strip.count, strip.start, strip.depth, strip.centre,
-                               scratch + tiling->panels);
+            job->kernels->pack(tiling->metric, &strip, scratch + tiling->panels);
         for (ptrdiff_t i = block->i, offset = 0; i < bottom;
              i += FL_STRIP_ROWS, offset += tiling->strip_bytes) {
             if (strip.count * width > FL_POLL_TERMS && fl_cancelled(worker))

@@ -15,7 +15,8 @@ typedef enum {
     FL_DIST,    /* the distances, if known */
     FL_GIVEN,   /* X before its transform */
     FL_Y_OUT,   /* the parts of a gradient with respect to Y */
-    /* For a shortcut: the rows that its tiles read, and their squared norms. */
+    /* For a shortcut: the rows that its tiles read, and their norms (squared, for a sum of
+       squares). */
     FL_TILE_X,
     FL_TILE_Y,
     FL_X_NORMS,
@@ -30,12 +31,12 @@ typedef struct {
     ptrdiff_t strides[FL_MAX_AXES][FL_OPERANDS]; /* bytes; 0 where an operand is broadcast */
 } fl_batch;
 
-/* A quicker way to a metric's sums, whose error is in proportion to the rows' squared norms rather
- * than to the sum: x.x + y.y - 2 x.y, or the differences of rows that were transformed first. */
+/* A quicker way to a metric's sums, whose error is in proportion to the rows' norms rather than to
+ * the sum: x.x + y.y - 2 x.y, or the differences of rows that were transformed first. */
 typedef struct {
     fl_metric metric;   /* for the tiles; with FL_PRODUCT it is the first kind */
     const void *centre; /* subtracted from every row, or NULL */
-    double slack;       /* a sum below slack * (x.x + y.y) is computed again, without shortcut */
+    double slack;       /* a sum below slack times the norms is computed again, without shortcut */
 } fl_shortcut;
 
 typedef struct {

@@ -12,6 +12,8 @@ static bool is_working(const fl_job *job, fl_operand operand)
     uintptr_t addresses = (uintptr_t)a->data | (uintptr_t)a->row_stride;
     for (int axis = 0; axis < job->batch.axes; axis++)
         addresses |= (uintptr_t)job->batch.strides[axis][operand];
+    if (fl_packs_bytes(&job->metric, a))
+        return true;
     return a->element == working.element && addresses % (uintptr_t)job->kernels->size == 0 &&
            (a->column_stride == working.column_stride || job->metric.columns <= 1);
 }

@@ -48,6 +48,13 @@ FL_INLINE fl_matrix fl_transposed_matrix(fl_matrix a)
     return (fl_matrix){a.data, a.column_stride, a.row_stride, a.element};
 }
 
+/* Whether these are rows of adjacent bytes, to become a bit each. */
+FL_INLINE bool fl_packs_bytes(const fl_metric *metric, const fl_matrix *a)
+{
+    const bool bytes = a->element == FL_BOOL || a->element == FL_INT8 || a->element == FL_UINT8;
+    return metric->transform == FL_TO_BITS && !metric->weights && bytes && a->column_stride == 1;
+}
+
 enum {
     FL_STRIP_ROWS = 6,
     FL_STREAM_PAIRS = 256, /* the most rows that `sum_pairs` and `transform` take */
@@ -60,7 +67,7 @@ typedef struct {
     fl_matrix x, y;
     int rows;
     ptrdiff_t start, depth; /* the columns */
-    const void *centre;     /* subtracted from X, or NULL */
+    const void *centre;     /* subtracted from every row, or NULL */
     const void *panels;
     ptrdiff_t first, count; /* the rows of Y that are wanted: first <= j < count */
     void *sums, *totals;    /* [sum][FL_STRIP_ROWS][stride]; totals only beyond FL_FOLD_DEPTH */
@@ -125,7 +132,7 @@ FL_INLINE bool fl_weighing_measures(const fl_metric *metric)
     X(void, negate_reals, (const void *from, ptrdiff_t count, void *to))                           \
     /* Converts to the working type. */                                                            \
     X(void, load, (const fl_matrix *from, ptrdiff_t rows, ptrdiff_t columns, const fl_matrix *to)) \
-    /* `to` may be `from`. */                                                                      \
+    /* `to` may be `from`. Rows of which fl_packs_bytes holds need no `load` first. */             \
     X(void, transform,                                                                             \
       (const fl_metric *metric, const fl_matrix *from, ptrdiff_t rows, const fl_matrix *to))       \
     /* The cosine distance of two rows before their transform, or NaN where that needs more care.  \
@@ -135,9 +142,7 @@ FL_INLINE bool fl_weighing_measures(const fl_metric *metric)
      * else half the metric's floor. */                                                            \
     X(void, survey, (const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes))    \
     /* Writes [vector of rows][depth, rounded up to vectors][lane]. */                             \
-    X(void, pack,                                                                                  \
-      (const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_t depth, const void *centre,  \
-       void *panels))                                                                              \
+    X(void, pack, (const fl_metric *metric, const fl_strip *strip, void *panels))                  \
     /* Call one of these two for each block of columns in turn. */                                 \
     X(void, sum_strip, (const fl_metric *metric, const fl_strip *strip))                           \
     X(void, sum_unpacked_strip, (const fl_metric *metric, const fl_strip *strip))                  \

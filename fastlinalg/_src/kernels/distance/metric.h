@@ -12,6 +12,7 @@
     X(FL_TO_UNIT)         /* length 1, after scaling by `root_weights` */                          \
     X(FL_TO_CENTRED_UNIT) /* the same after subtracting the mean */                                \
     X(FL_TO_PROBABILITY)  /* sum 1; a row that cannot be one becomes infinite */                   \
+    X(FL_ROTATED)         /* by the tiles alone, for FL_ABS: |a| + |b| is max(|a + b|, |a - b|) */ \
     X(FL_TO_BITS)         /* nonzero or not: a bit per column or, with weights, a lane of them */
 
 /* X(name, sums, rough cycles per vector). With weights, each column's term is multiplied by one. */

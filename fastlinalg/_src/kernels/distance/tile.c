@@ -1,45 +1,63 @@
 /* Sums between a few rows of X and packed rows of Y. Each lane owns one pair: there is no
  * horizontal sum, and packing pads the edges, so there is no tail loop. */
 #include "kernels/distance/terms.h"
+#include "simd/shuffle.h"
 
 enum { ROWS = FL_STRIP_ROWS };
+/* Rotating saves a quarter of the work where the larger magnitude of two is one instruction. */
+enum { CAN_ROTATE = VEC_HAS_MAX_ABS };
 
-FL_INLINE vec load_centred(const real *row, const real *centre, ptrdiff_t k, ptrdiff_t left)
+/* What a shortcut does to the rows on their way into a tile. */
+typedef struct {
+    const real *centre;
+    bool rotated;
+} preparation;
+
+FL_INLINE preparation preparation_of(const fl_metric *metric, const fl_strip *strip)
 {
-    const vec values = vec_load_upto(row + k, left);
-    return centre ? vec_sub(values, vec_load_upto(centre + k, left)) : values;
+    return (preparation){strip->centre, CAN_ROTATE && metric->transform == FL_ROTATED};
 }
 
-FL_INLINE void pack_square(const real *const rows[VEC_LANES], const real *centre, ptrdiff_t k,
+FL_INLINE vec load_prepared(const real *row, preparation how, ptrdiff_t k, ptrdiff_t left)
+{
+    const vec values = vec_load_upto(row + k, left);
+    if (!how.centre)
+        return values;
+    const vec a = vec_sub(values, vec_load_upto(how.centre + k, left)), b = vec_exchange(a, 1);
+    return how.rotated ? vec_blend(vec_add(a, b), vec_sub(b, a), 1) : a;
+}
+
+FL_INLINE void pack_square(const real *const rows[VEC_LANES], preparation how, ptrdiff_t k,
                            ptrdiff_t left, real *to)
 {
     vec square[VEC_LANES];
     FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
-        square[j] = load_centred(rows[j], centre, k, left);
+        square[j] = load_prepared(rows[j], how, k, left);
     vec_transpose(square);
     FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
         vec_store(to + j * VEC_LANES, square[j]);
 }
 
-void KERNEL(pack)(const fl_matrix *y, ptrdiff_t count, ptrdiff_t start, ptrdiff_t depth,
-                  const void *centre, void *panels)
+void KERNEL(pack)(const fl_metric *metric, const fl_strip *strip, void *panels)
 {
-    const ptrdiff_t end = start + depth;
-    const bool far_apart = y->row_stride > FL_DEPTH * (ptrdiff_t)sizeof(real);
+    const fl_matrix y = strip->y;
+    const ptrdiff_t count = strip->count, start = strip->start, end = start + strip->depth;
+    const preparation how = preparation_of(metric, strip);
+    /* Pieces of long rows are too short for the hardware to fetch ahead. */
+    const bool far_apart = y.row_stride > FL_DEPTH * (ptrdiff_t)sizeof(real);
     real *to = panels;
     for (ptrdiff_t first = 0; first < count; first += VEC_LANES) {
         const real *rows[VEC_LANES];
         FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
-            rows[j] = fl_row(y, fl_min(first + j, count - 1));
+            rows[j] = fl_row(&y, fl_min(first + j, count - 1));
         for (ptrdiff_t k = start; k < end; k += VEC_LANES, to += VEC_LANES * VEC_LANES) {
-            /* Pieces of long rows are too short for the hardware to fetch ahead. */
             if (far_apart && (k - start) * sizeof(real) % FL_CACHE_LINE == 0)
                 FL_UNROLL_FOR (int j = 0; j < VEC_LANES; j++)
-                    FL_PREFETCH_FAR((const char *)(rows[j] + k) + VEC_LANES * y->row_stride);
+                    FL_PREFETCH_FAR((const char *)(rows[j] + k) + VEC_LANES * y.row_stride);
             if (end - k >= VEC_LANES)
-                pack_square(rows, centre, k, VEC_LANES, to);
+                pack_square(rows, how, k, VEC_LANES, to);
             else
-                pack_square(rows, centre, k, end - k, to);
+                pack_square(rows, how, k, end - k, to);
         }
     }
 }
@@ -66,7 +84,15 @@ typedef struct {
     power p;
 } tile;
 
-FL_INLINE void sum_tile(term_kind kind, int rows, int vecs, tile t)
+/* Two columns' step, with half of its work on the multiplier. */
+FL_INLINE vec add_rotated(vec sum, const real *x, const real *y)
+{
+    const vec first = vec_sub(vec_splat(x[0]), vec_load(y));
+    const vec second = vec_sub_fused(vec_splat(x[1]), vec_load(y + VEC_LANES));
+    return vec_add_fused(sum, vec_max_abs(first, second));
+}
+
+FL_INLINE void sum_tile(term_kind kind, bool rotated, int rows, int vecs, tile t)
 {
     const int sums = fl_term_sums(kind.term);
     for (ptrdiff_t k = 0; k < t.depth || t.fresh; t.fresh = false) {
@@ -76,12 +102,17 @@ FL_INLINE void sum_tile(term_kind kind, int rows, int vecs, tile t)
                 FL_UNROLL_FOR (int s = 0; s < sums; s++)
                     sum[i][j][s] = vec_zero();
 
-        for (const ptrdiff_t end = fl_min(k + run_length(kind.term), t.depth); k < end; k++) {
+        for (const ptrdiff_t end = fl_min(k + run_length(kind.term), t.depth); k < end;
+             k += 1 + rotated) {
             const vec weight = vec_splat(kind.weighted ? t.weights[k] : 1);
             FL_UNROLL_FOR (int i = 0; i < rows; i++)
-                FL_UNROLL_FOR (int j = 0; j < vecs; j++)
-                    step(kind, sum[i][j], vec_splat(t.x[i * FL_DEPTH + k]),
-                         vec_load(t.y + j * t.panel + k * VEC_LANES), weight, t.p);
+                FL_UNROLL_FOR (int j = 0; j < vecs; j++) {
+                    const real *x = t.x + i * FL_DEPTH + k, *y = t.y + j * t.panel + k * VEC_LANES;
+                    if (rotated)
+                        sum[i][j][0] = add_rotated(sum[i][j][0], x, y);
+                    else
+                        step(kind, sum[i][j], vec_splat(*x), vec_load(y), weight, t.p);
+                }
         }
 
         FL_UNROLL_FOR (int s = 0; s < sums; s++)
@@ -94,12 +125,12 @@ FL_INLINE void sum_tile(term_kind kind, int rows, int vecs, tile t)
     }
 }
 
-FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
+FL_INLINE void sum_tiles(term_kind kind, bool rotated, const fl_strip *strip, tile whole)
 {
     /* Terms that need more registers get smaller tiles. */
     const bool crowded = VEC_REGISTERS == 16 && (kind.term == FL_ABS || kind.term == FL_LARGEST);
     const int rows = ROWS / (crowded ? 2 : fl_term_sums(kind.term));
-    const int vecs = fl_term_cycles(kind.term) <= 2 ? TILE_VECS : 1;
+    const int vecs = rotated ? TILE_VECS - 1 : fl_term_cycles(kind.term) <= 2 ? TILE_VECS : 1;
     const ptrdiff_t end = fl_ceil_div(strip->count, VEC_LANES);
     for (ptrdiff_t j = strip->first / VEC_LANES, ahead = ROWS; j < end; ahead++) {
         /* Each of the first tiles fetches a row of the next strip. */
@@ -114,9 +145,9 @@ FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
             t.y += j * t.panel;
             t.sums += i * t.stride + j * VEC_LANES;
             if (wide)
-                sum_tile(kind, rows, vecs, t);
+                sum_tile(kind, rotated, rows, vecs, t);
             else
-                sum_tile(kind, rows, 1, t);
+                sum_tile(kind, rotated, rows, 1, t);
         }
         j += wide ? vecs : 1;
     }
@@ -126,9 +157,9 @@ FL_INLINE void sum_tiles(term_kind kind, const fl_strip *strip, tile whole)
     static void tiles_##term(const fl_strip *strip, const tile *whole)                             \
     {                                                                                              \
         if (whole->weights)                                                                        \
-            sum_tiles((term_kind){term, true, false}, strip, *whole);                              \
+            sum_tiles((term_kind){term, true, false}, false, strip, *whole);                       \
         else                                                                                       \
-            sum_tiles((term_kind){term, false, false}, strip, *whole);                             \
+            sum_tiles((term_kind){term, false, false}, false, strip, *whole);                      \
     }
 #define LIST_TILES(term, sums, cycles) tiles_##term,
 
@@ -158,10 +189,11 @@ void KERNEL(sum_strip)(const fl_metric *metric, const fl_strip *strip)
     /* The copy gives X constant offsets, and frees it from its stride's cache conflicts. */
     real x[ROWS * FL_DEPTH];
     const ptrdiff_t start = strip->start, depth = strip->depth;
+    const preparation how = preparation_of(metric, strip);
     for (int i = 0; i < ROWS; i++) {
         const real *row = fl_row(&strip->x, fl_min(i, strip->rows - 1));
         for (ptrdiff_t k = 0; k < depth; k += VEC_LANES)
-            vec_store(x + i * FL_DEPTH + k, load_centred(row, strip->centre, start + k, depth - k));
+            vec_store(x + i * FL_DEPTH + k, load_prepared(row, how, start + k, depth - k));
     }
 
     const tile whole = {
@@ -175,5 +207,8 @@ void KERNEL(sum_strip)(const fl_metric *metric, const fl_strip *strip)
         .fresh = start == 0,
         .p = power_of(metric->term_power, metric->term),
     };
-    TILES[metric->term](strip, &whole);
+    if (how.rotated)
+        sum_tiles((term_kind){FL_ABS, false, false}, true, strip, whole);
+    else
+        TILES[metric->term](strip, &whole);
 }

@@ -1,22 +1,23 @@
 /* Each metric's transform of its rows. A row's result does not depend on the others, but their
  * sums are taken together, which short rows need to fill vectors. */
 #include "kernels/distance/pairs.h"
+#include "simd/bytes.h"
 
 typedef struct {
     fl_matrix from, to; /* each step reads the first, and leaves both at the rows it wrote */
     ptrdiff_t count, columns;
     real sums[FL_STREAM_PAIRS];
-} chunk;
+} row_set;
 
-static void sum_products(chunk *rows, fl_matrix others, const real *weights)
+static void sum_products(row_set *rows, fl_matrix others, const real *weights)
 {
     const fl_metric products = {.weights = weights, .width = rows->columns};
     KERNEL(sum_pairs)(&products, FL_PRODUCT, &rows->from, &others, rows->count, rows->sums, 0);
 }
 
-static void sum_squares(chunk *rows) { sum_products(rows, rows->from, NULL); }
+static void sum_squares(row_set *rows) { sum_products(rows, rows->from, NULL); }
 
-static void sum_entries(chunk *rows)
+static void sum_entries(row_set *rows)
 {
     const row_pair pair = {.width = rows->columns, .alone = true};
     sum_pairs((term_kind){FL_PRODUCT, false, true},
@@ -24,7 +25,7 @@ static void sum_entries(chunk *rows)
 }
 
 /* Takes the rows' sums, after scaling any row whose sum is outside [least, most] to near 1. */
-static void sum_tamed(chunk *rows, void (*sum)(chunk *), real least, real most)
+static void sum_tamed(row_set *rows, void (*sum)(row_set *), real least, real most)
 {
     sum(rows);
     bool tamed = false;
@@ -46,7 +47,7 @@ static void sum_tamed(chunk *rows, void (*sum)(chunk *), real least, real most)
 
 typedef enum { SUBTRACT_SUM, MULTIPLY_BY_SUM, MULTIPLY_BY_WEIGHTS } operation;
 
-FL_INLINE void apply(chunk *rows, operation what, const real *weights)
+FL_INLINE void apply(row_set *rows, operation what, const real *weights)
 {
     const fl_matrix from = rows->from, to = rows->to;
     const ptrdiff_t columns = rows->columns;
@@ -75,7 +76,7 @@ FL_INLINE void apply(chunk *rows, operation what, const real *weights)
     rows->from = to;
 }
 
-static void subtract_means(const fl_metric *metric, chunk *rows)
+static void subtract_means(const fl_metric *metric, row_set *rows)
 {
     const real *roots = metric->root_weights;
     if (roots)
@@ -87,15 +88,14 @@ static void subtract_means(const fl_metric *metric, chunk *rows)
     apply(rows, SUBTRACT_SUM, NULL);
 }
 
-static void to_unit(const fl_metric *metric, chunk *rows)
+static void to_unit(const fl_metric *metric, row_set *rows)
 {
     const real least = REAL_MIN / REAL_EPSILON;
     if (metric->root_weights || metric->transform == FL_TO_CENTRED_UNIT)
         sum_tamed(rows, sum_squares, least, REAL_MAX);
     if (metric->transform == FL_TO_CENTRED_UNIT) {
         subtract_means(metric, rows);
-        subtract_means(metric,
-                       rows); /* the first mean's rounding, which a far-off row would feel */
+        subtract_means(metric, rows); /* the first mean's rounding, which a far-off row feels */
     }
     if (metric->root_weights)
         apply(rows, MULTIPLY_BY_WEIGHTS, metric->root_weights);
@@ -113,7 +113,7 @@ static bool has_negative(const real *row, ptrdiff_t columns)
     return mask_any(negative);
 }
 
-static void to_probability(chunk *rows)
+static void to_probability(row_set *rows)
 {
     bool invalid[FL_STREAM_PAIRS];
     for (ptrdiff_t i = 0; i < rows->count; i++)
@@ -149,15 +149,38 @@ static void to_bits(const fl_metric *metric, const real *from, real *to)
     }
 }
 
+static void bytes_to_bits(const char *from, ptrdiff_t columns, char *to)
+{
+    for (ptrdiff_t start = 0; start < columns; start += 64) {
+        const ptrdiff_t left = columns - start;
+        /* The last bytes overlap those before them, if there are any. */
+        const ptrdiff_t overlap = left < 64 && start > 0 ? 64 - left : 0;
+        const char *bytes = from + start - overlap;
+        char padded[64];
+        if (columns < 64)
+            bytes = memcpy(memset(padded, 0, sizeof padded), from, (size_t)columns);
+        uint64_t zeros = 0;
+        FL_UNROLL_FOR (int k = 0; k < 64; k += CHUNK_BYTES)
+            zeros |= (uint64_t)chunk_zero_bits(chunk_load(bytes + k), 1) << k;
+        for (int k = 0; k < 64 && k < left; k += FL_REAL_BITS) {
+            const real_bits word = (real_bits)(~zeros >> overlap >> k);
+            memcpy(to + (start + k) / 8, &word, sizeof word);
+        }
+    }
+}
+
 void KERNEL(transform)(const fl_metric *metric, const fl_matrix *from, ptrdiff_t count,
                        const fl_matrix *to)
 {
-    chunk rows;
+    row_set rows;
     rows.from = real_matrix(from->data, from->row_stride, sizeof(real));
     rows.to = real_matrix(to->data, to->row_stride, sizeof(real));
     rows.count = count;
     rows.columns = metric->columns;
-    if (metric->transform == FL_TO_BITS)
+    if (fl_packs_bytes(metric, from))
+        for (ptrdiff_t i = 0; i < count; i++)
+            bytes_to_bits(fl_row(from, i), metric->columns, fl_row(to, i));
+    else if (metric->transform == FL_TO_BITS)
         for (ptrdiff_t i = 0; i < count; i++)
             to_bits(metric, fl_row(from, i), fl_row(to, i));
     else if (metric->transform == FL_TO_PROBABILITY)
