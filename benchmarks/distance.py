@@ -51,7 +51,8 @@ def pdist(x: Array, metric: str = "euclidean", p: float | None = None) -> Case:
 def cdist(x: Array, y: Array, metric: str = "euclidean", p: float | None = None) -> Case:
     options, power = settings(x, metric, p)
     peers: dict[str, Call] = {"scipy": partial(scipy_distance.cdist, x, y, **options)}
-    if p is None and metric in ("euclidean", "cosine"):
+    finite = np.isfinite(x).all() and np.isfinite(y).all()
+    if p is None and metric in ("euclidean", "cosine") and finite:
         peers["sklearn"] = lambda: pairwise.pairwise_distances(x, y, metric)
     if power:
         t, u = tensor(x), tensor(y)

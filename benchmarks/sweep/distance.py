@@ -22,6 +22,7 @@ METRICS = (
 DTYPES = ("float32", "float64", "float64")
 LAYOUTS = ("C", "C", "C", "Fortran", "strided", "padded")
 DATA = ("normal", "normal", "integer", "positive", "far", "clustered", "duplicated", "sparse")
+RARE_DATA, RARE_SHARE = ("subnormal", "missing", "infinite"), 0.06
 
 
 def sample(rng: Generator, kind: str, n: int, d: int) -> Array:
@@ -34,6 +35,9 @@ def sample(rng: Generator, kind: str, n: int, d: int) -> Array:
         "clustered": centres + 1e-4 * x,
         "duplicated": centres,
         "sparse": x * (x > 1.5),
+        "subnormal": np.where(x > 1, 1e-310, np.where(x < -1, 1e-40, x)),  # in either precision
+        "missing": np.where(x > 3, np.nan, x),
+        "infinite": np.where(x > 3, np.inf, x),
     }.get(kind, x)
 
 
@@ -67,6 +71,8 @@ def random_case(rng: Generator) -> Case:
     metric = pick(rng, METRICS) if function in ("pdist", "cdist") else "minkowski"
     p = pick(rng, (1, 2, 2, 2, np.inf, 3, 0.5, 2.7))
     m, n, d = sizes(rng, function, 10 if metric in ("minkowski", "jensenshannon") else 1)
+    if rng.random() < RARE_SHARE and function != "squareform":
+        kind = "subnormal" if function == "nearest" else pick(rng, RARE_DATA)  # or no peer could
     both, dtype = sample(rng, kind, m + n, d), pick(rng, DTYPES)
     if metric in ("jaccard", "dice"):
         both, dtype = both > np.median(both), pick(rng, ("bool", "bool", dtype))

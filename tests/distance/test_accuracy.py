@@ -330,3 +330,28 @@ def test_rotated_cityblock_is_mended_and_keeps_integers_exact(simd, monkeypatch,
     whole = np.random.default_rng(0).integers(0, step, (270, columns)) + columns * step
     want = scipy.spatial.distance.pdist(whole, "cityblock")
     assert_array_equal(pdist(whole, "cityblock", dtype=dtype), want)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("p", [2, 3, 2.7])
+@pytest.mark.parametrize(("dtype", "exponent"), [(np.float64, 800), (np.float32, 70)])
+def test_whole_sets_of_extreme_magnitude_are_scaled(simd, p, weighted, dtype, exponent):
+    options = {"p": p, "dtype": dtype} | parameters("cosine", 5, weighted)
+    for scale in np.ldexp(1.0, [exponent, -exponent]):
+        x = (points("minkowski", 40, 5) * scale).astype(dtype)
+        assert _shortcuts.shortcut_for(plain_recipe(x.dtype, 5, "SQUARE", 2), x, None)
+        x[1], x[2:4], x[5, 1] = x[0], points("minkowski", 2, 5) / scale, np.nan
+        got = cdist(x, x, "minkowski", **options)
+        want = exact_cdist("minkowski", x[:5], x[:5], p=p, w=options.get("w"))
+        assert_allclose(got[:5, :5], want, **promised("minkowski", dtype))
+        alone = paired_distances(x[:, None], x, "minkowski", **options)
+        assert_allclose(got, alone, **promised("minkowski", dtype))
+
+
+@pytest.mark.parametrize("p", [0.7, 1, 2, 3])
+@pytest.mark.parametrize("columns", [3, 1100])
+def test_infinite_coordinates(simd, p, columns):
+    x = normal(40, columns)
+    x[::3, 0], x[::5, -1], x[7, 0] = np.inf, -np.inf, -np.inf
+    want = scipy.spatial.distance.pdist(x, "minkowski", p=p)
+    assert_allclose(pdist(x, "minkowski", p=p), want, **promised("minkowski", np.float64, p))

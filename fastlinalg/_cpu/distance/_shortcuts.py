@@ -34,6 +34,9 @@ class Shortcut(NamedTuple):
 _PRODUCT_ERROR = 110
 _INTEGER_SLACK = 1 / 8  # keeps the norms of integers exact wherever their sums must be
 _FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_TERMS = 256, 32, 1e8  # to repay the set-up
+_FEWEST_SCALED = 1000  # pairs
+_LARGEST_SCALED_P = 8  # beyond it, no one scale suits most pairs
+_EXPONENT_LIMITS = {4: 126, 8: 1022}  # by item size
 _CENTRE_SAMPLE, _PAIR_SAMPLE = 31, 128
 _WHITENED_AT_ONCE = 1 << 19  # values, of which a centred copy is made
 _MOST_DOUBTS = 0.02  # of the pairs; each costs as much as ten in a tile
@@ -114,6 +117,29 @@ def _by_products(recipe: Recipe, x: Array, y: Array | None, searching: bool) -> 
     return _with_norms(products, "SQUARE", x, y, centre, 2 * error if searching else slack)
 
 
+def _by_scaling(recipe: Recipe, x: Array, y: Array | None) -> Shortcut | None:
+    """Return the same metric on rows scaled to near 1, if their powers would leave the range."""
+    last = x.size - 1
+    typical = max(abs(x.item(0)), abs(x.item(last // 3)), abs(x.item(last // 2)), abs(x.item(last)))
+    exponent, limit = math.frexp(typical)[1], _EXPONENT_LIMITS[x.itemsize]
+    if abs(exponent) * recipe.p < 0.7 * limit or not recipe.is_ready(x, y):
+        return None
+    factor = 2.0 ** max(-limit, min(exponent, limit))
+
+    def scaled(rows: Array) -> tuple[Array, Array]:
+        out = _cpu.empty(rows.shape, rows.dtype)
+        with np.errstate(all="ignore"):
+            for part, values in _passes.slabs(out, rows):
+                np.divide(values, factor, out=part)
+        return out, np.zeros((rows.shape[-2], 1), rows.dtype)
+
+    a, a_norms = scaled(x)
+    b, b_norms = (a, a_norms) if y is None or y is x else scaled(y)
+    steps = "AS_IS", recipe.term, "SCALED", recipe.p, recipe.root
+    metric = Recipe(x.dtype, recipe.columns, *steps, factor, recipe.weights)
+    return Shortcut(metric, a, b, a_norms, b_norms, None, 0)
+
+
 def _factor(form: Array) -> tuple[Array, Array | None]:
     """Return B and signs s, None if all are 1, such that ``d @ form @ d == s @ (B @ d)**2``."""
     symmetric = form / np.float64(2) + form.T / np.float64(2)
@@ -164,6 +190,9 @@ def shortcut_for(
         with np.errstate(all="ignore"):
             return _by_whitening(recipe.form, x, y, searching)
     m, n, columns = x.shape[-2], (x if y is None else y).shape[-2], recipe.width
+    scalable = not searching and m * n >= _FEWEST_SCALED and 1 < recipe.root <= _LARGEST_SCALED_P
+    if scalable and x.size and (shortcut := _by_scaling(recipe, x, y)):
+        return shortcut
     if min(m, n) < _FEWEST_ROWS or columns < _FEWEST_COLUMNS or m * n * columns < _FEWEST_TERMS:
         return None
     if recipe.term == "SQUARE" and recipe.weights is None:

@@ -170,6 +170,7 @@ static void write_distances(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *ru
     if (state->surveyed) {
         run->x_size = fl_at(job, state->x_sizes, i - block->i);
         run->y_sizes = fl_at(job, state->y_sizes, j - block->j);
+        run->surveyed = true;
         run->slack = 1;
         run->floor = 0;
     }

@@ -6,7 +6,8 @@ FL_INLINE vec combined(fl_combine how, const vec sum[FL_MAX_SUMS], vec total, bo
 {
     const vec differ = sum[0], twice = vec_add(differ, differ), zero = vec_zero();
     switch (how) {
-    case FL_SUM: return sum[0];
+    case FL_SUM:
+    case FL_SCALED: return sum[0];
     case FL_FRACTION: return vec_div(sum[0], total);
     case FL_HALF: return vec_min(vec_mul(sum[0], vec_splat(0.5f)), vec_splat(2));
     case FL_RATIO: return vec_div(sum[0], sum[1]);
@@ -33,7 +34,8 @@ typedef struct {
     int planes;
     fl_combine combine;
     bool weighted, expanded;
-    bool infinite_rows; /* an infinite size, too, is the result */
+    /* The result for a row with an infinite size is that too: always, or if its sum is. */
+    bool always_infinite, infinite_sums;
     vec x_size, slack, floor, total;
 } reader;
 
@@ -48,7 +50,8 @@ FL_INLINE reader reader_of(const fl_metric *metric, const fl_run *run, bool plai
         .combine = plain ? FL_SUM : metric->combine,
         .weighted = metric->weights != NULL,
         .expanded = run->expanded,
-        .infinite_rows = !plain && metric->transform == FL_TO_PROBABILITY,
+        .always_infinite = !plain && metric->transform == FL_TO_PROBABILITY,
+        .infinite_sums = run->surveyed && fl_is_power(metric->term),
         .x_size = vec_splat(run->x_size ? *(const real *)run->x_size : 0),
         .slack = vec_splat((real)run->slack),
         .floor = vec_splat((real)run->floor),
@@ -96,10 +99,15 @@ FL_INLINE int finish_vector(const reader *r, root_kind root, split_exponent root
             trusted, mask_or(between(vec_splat(REAL_MIN), distance), vec_eq(sum[0], vec_zero())));
     }
 
+    if (r->combine == FL_SCALED)
+        distance = vec_mul(distance, r->total);
+
     int found = 0;
     if (~mask_bits(trusted) & lanes_upto(left)) {
-        const vec most = vec_splat(r->infinite_rows ? REAL_MAX : (real)INFINITY);
-        const mask open = vec_le(low, most);
+        const vec infinity = vec_splat((real)INFINITY);
+        mask open = vec_le(low, r->always_infinite ? vec_splat(REAL_MAX) : infinity);
+        if (r->infinite_sums)
+            open = mask_and(open, mask_or(vec_ne(low, infinity), vec_ne(sum[0], infinity)));
         distance = vec_select(open, distance, low);
         unsigned in_doubt = mask_bits(open) & ~mask_bits(trusted) & lanes_upto(left);
         for (; in_doubt; in_doubt &= in_doubt - 1)

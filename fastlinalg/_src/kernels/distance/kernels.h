@@ -83,6 +83,7 @@ typedef struct {
     ptrdiff_t count;
     const void *x_size, *y_sizes;
     double slack, floor;
+    bool surveyed; /* the sizes are those of `survey` */
     bool expanded; /* the sums are products x.y and the sizes squared norms */
 } fl_run;
 

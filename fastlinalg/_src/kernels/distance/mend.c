@@ -123,6 +123,8 @@ static double power_distance(const fl_metric *metric, const real *x, const real 
         return largest;
     if (largest == 0 && (!metric->weights || quick_sum(metric, metric->term, x, y) == 0))
         return 0;
+    if (isinf(largest) && !metric->weights) /* no distance is below its largest difference */
+        return largest;
     if (largest == 0 || isinf(largest) || metric->p <= 1)
         return wide_power_distance(metric, x, y);
 

@@ -35,6 +35,7 @@
 
 #define FL_COMBINATIONS(X)                                                                         \
     X(FL_SUM)                                                                                      \
+    X(FL_SCALED)   /* the sum, whose root is then multiplied by the total */                       \
     X(FL_FRACTION) /* sum / total */                                                               \
     X(FL_HALF)     /* of the squared chord between unit vectors: 1 - cos */                        \
     X(FL_RATIO)    /* first sum / second sum */                                                    \
@@ -72,7 +73,7 @@ typedef struct {
     fl_combine combine;
     double p;     /* the power in the term */
     double root;  /* 1 for none */
-    double total; /* of the weights, or the number of columns; for FL_FRACTION any divisor */
+    double total; /* of the weights, or the number of columns; or any factor or divisor */
 
     bool single;              /* float rather than double; arrays here are of that type */
     ptrdiff_t columns;        /* of a row as given */
