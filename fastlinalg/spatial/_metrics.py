@@ -86,7 +86,8 @@ def is_binary(*arrays: Array | None) -> bool:
     for a in arrays:
         if a is not None and a.dtype.kind != "b":
             for (part,) in _passes.slabs(_passes.distinct(a)):
-                if np.count_nonzero(part != part.astype(bool)):
+                values = part.ravel("K")
+                if np.count_nonzero(values == 0) + np.count_nonzero(values == 1) < values.size:
                     return False
     return True
 

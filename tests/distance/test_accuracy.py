@@ -355,3 +355,12 @@ def test_infinite_coordinates(simd, p, columns):
     x[::3, 0], x[::5, -1], x[7, 0] = np.inf, -np.inf, -np.inf
     want = scipy.spatial.distance.pdist(x, "minkowski", p=p)
     assert_allclose(pdist(x, "minkowski", p=p), want, **promised("minkowski", np.float64, p))
+
+
+@pytest.mark.parametrize("metric", ["canberra", "braycurtis"])
+def test_an_infinite_coordinate_makes_a_ratio_nan(simd, metric):
+    x = normal(40, 20)
+    want = scipy.spatial.distance.cdist(x, x, metric)
+    x[3, 4], want[3], want[:, 3] = -np.inf, np.nan, np.nan
+    assert_allclose(cdist(x, x, metric), want, **promised(metric, np.float64))
+    assert_allclose(paired_distances(x[:, None], x, metric), want, **promised(metric, np.float64))

@@ -68,6 +68,8 @@ void KERNEL(survey)(const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows,
     for (ptrdiff_t i = 0; i < rows; i++)
         if (!is_ordinary(fl_row(a, i), width, coarse)) {
             const real largest = magnitudes_of(fl_row(a, i), width).largest;
-            ((real *)sizes)[i] = isfinite(largest) ? (real)metric->floor / 2 : largest;
+            ((real *)sizes)[i] = isfinite(largest)           ? (real)metric->floor / 2
+                                 : fl_is_ratio(metric->term) ? (real)NAN
+                                                             : largest;
         }
 }

@@ -139,7 +139,7 @@ FL_INLINE bool fl_weighing_measures(const fl_metric *metric)
     /* The cosine distance of two rows before their transform, or NaN where that needs more care.  \
      */                                                                                            \
     X(double, quick_cosine, (const void *x, const void *y, ptrdiff_t columns))                     \
-    /* Sizes for an fl_run: NaN or infinity for a row that has one, else 0 if the row is coarse,   \
+    /* Sizes for an fl_run: NaN or infinity for a row that gives one, else 0 if the row is coarse, \
      * else half the metric's floor. */                                                            \
     X(void, survey, (const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes))    \
     /* Writes [vector of rows][depth, rounded up to vectors][lane]. */                             \

@@ -59,6 +59,8 @@ enum { FL_MAX_SUMS = 4 };
 FL_INLINE int fl_term_sums(fl_term term) { return FL_TERMS(FL_TERM_SUMS) 0; }
 FL_INLINE int fl_term_cycles(fl_term term) { return FL_TERMS(FL_TERM_CYCLES) 0; }
 FL_INLINE bool fl_is_power(fl_term term) { return term <= FL_POWER; }
+/* An infinite coordinate makes these inf / inf. */
+FL_INLINE bool fl_is_ratio(fl_term term) { return term == FL_CANBERRA || term == FL_BRAY_CURTIS; }
 FL_INLINE bool fl_counts_bits(fl_term term) { return term >= FL_BITS_DIFFER; }
 FL_INLINE bool fl_has_unpacked_tile(fl_term term) { return fl_term_cycles(term) == 1; }
 /* Tiles of these terms save time by ignoring NaN, so rows must be searched for it. */
