@@ -123,9 +123,13 @@ static void add_all_pairs(const gradient *plan, const fl_job *job, const fl_bloc
     else if (operands[FL_DIST].data)
         gather(job, operands[FL_DIST], block, scales);
 
-    for (ptrdiff_t i = 0; i < block->rows; i++)
+    for (ptrdiff_t i = 0; i < block->rows; i++) {
+        /* Any of a row's pairs may have to be added apart, as all would after a stopped measure. */
+        if (block->columns * job->metric.width > FL_POLL_TERMS && fl_cancelled(worker))
+            return;
         job->kernels->weigh(&job->metric, &share, i,
                             &(fl_weighing){fl_row(&factors, i), fl_row(&scales, i), 0});
+    }
     fl_clear_spare_rows(job, &share);
     for (ptrdiff_t start = 0; start < job->metric.width; start += FL_GRADIENT_DEPTH) {
         if (block->rows * block->columns > 256 && fl_cancelled(worker))
