@@ -1,5 +1,6 @@
 """No kernel touches a byte outside an array. One that does ends the process with a segfault."""
 
+import functools
 import itertools
 import os
 import sys
@@ -46,8 +47,8 @@ def copied(value, layout):
 
 def contents(value):
     if isinstance(value, tuple):
-        return [contents(each) for each in value]
-    return None if value is None else np.asarray(value).tobytes()
+        return [part for each in value for part in contents(each)]
+    return [np.asarray(value)]
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def side(request):
 def check(simd, side, rng):
     """Return a function that makes a call between guard pages, and expects the usual bits."""
 
-    def check(function, *args, **options):
+    def check(function, *args, exact=True, **options):
         layout = samples.pick(rng, [C_ORDER] * 5 + [FORTRAN_ORDER, *TIGHT_LAYOUTS])
 
         def call():
@@ -76,8 +77,12 @@ def check(simd, side, rng):
 
         with guard_pages(side):
             got = call()
-        same = got == call()  # pytest would take long to explain a difference
-        assert same, function.__name__
+        for ours, usual in zip(got, call(), strict=True):
+            if exact:
+                same = ours.tobytes() == usual.tobytes()  # pytest is slow to explain a difference
+                assert same, function.__name__
+            else:
+                np.testing.assert_allclose(ours, usual, rtol=1e-5, atol=1e-6)
 
     return check
 
@@ -191,6 +196,8 @@ ORDERS = {"LANES": [1, 2, 3, 4, 8, 16, 40], "BLOCKED": [2, 8, 16, 40, 80], "LAPA
 @pytest.mark.parametrize("regime", ORDERS)
 def test_systems(check, rng, monkeypatch, regime, dtype):
     monkeypatch.setattr(_regimes, "choose", lambda *_: getattr(_drivers, regime))
+    # Some of OpenBLAS's kernels round differently with the alignment of a matrix.
+    check = functools.partial(check, exact=regime != "LAPACK")
     for most in ORDERS[regime]:
         count, n = size(rng, 600 // (most + 10)), int(rng.integers(most // 2, most)) + 1
         a = matrices.random((count, n, n), dtype) + np.eye(n, dtype=dtype)[::-1] * 2 * n
