@@ -42,6 +42,12 @@ def _call(a: Array, b: Array | None, structure: str, lower: bool, transposed: bo
     # This filter stays, but applies to no other module. catch_warnings would not be thread-safe.
     if all(first[3] != _THIS_MODULE for first in warnings.filters[:1]):
         warnings.filterwarnings("error", "", scipy.linalg.LinAlgWarning, _THIS_MODULE.pattern)
+    if not _scipy_is_at_least("1.17.0"):
+        # SciPy 1.15 divides by a zero on a diagonal, and refuses small tridiagonal matrices.
+        if structure == "diagonal" and not a.diagonal(0, -2, -1).all():
+            raise np.linalg.LinAlgError("singular matrix")
+        if structure == "tridiagonal" and a.shape[-1] < 3:
+            structure = "gen"
     options = {"lower": lower, "assume_a": structure, "check_finite": False}
     if b is None and structure in ("sym", "her", "diagonal") and _scipy_is_at_least("1.17.0"):
         x = scipy.linalg.inv(a, **options)  # type: ignore[call-overload]
