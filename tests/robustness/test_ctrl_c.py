@@ -1,5 +1,6 @@
 """Ctrl-C, at any moment of any long call."""
 
+import gc
 import signal
 import threading
 import time
@@ -25,6 +26,14 @@ def few_threads():
     """On dozens of threads, the calls would end before their Ctrl-C."""
     with threads(2):
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_collections():
+    """Python itself serves no signal while it looks for cycles among all of pytest's objects."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def longest_wait(call, seconds):
