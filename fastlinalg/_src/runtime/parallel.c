@@ -19,7 +19,7 @@
 /* About a millisecond: often enough to poll, and too long for its overhead to show. */
 static const double CYCLES_PER_RANGE = 3e6;
 static const double POLL_SECONDS = 0.05;
-enum { RANGES_PER_THREAD = 8, MAX_RANGES = 1 << 22 };
+enum { RANGES_PER_THREAD = 8, MAX_RANGES = 1 << 22, MAX_TURNS = 1 << 16 };
 
 typedef struct fl_team {
     fl_context *context;
@@ -94,14 +94,19 @@ double fl_run_in_parallel(fl_team *team, int threads)
 {
     double work = 0;
     const bool long_items = team->loop->item_cycles > 10 * CYCLES_PER_RANGE;
+    /* A cancelled loop must still take all its turns, and each costs 200 ns in LLVM's OpenMP. */
+    const int step = (int)fl_ceil_div(team->ranges, MAX_TURNS);
 #pragma omp parallel num_threads(threads) reduction(+ : work)
     {
         const double start = fl_seconds();
         fl_worker worker = worker_of(team, omp_get_thread_num());
-        int range;
+        int first;
 #pragma omp for schedule(dynamic) nowait
-        for (range = 0; range < team->ranges; range++)
-            run_range(&worker, range);
+        for (first = 0; first < team->ranges; first += step) {
+            const int end = (int)fl_min(first + step, team->ranges);
+            for (int range = first; range < end && !team->cancelled; range++)
+                run_range(&worker, range);
+        }
         work += fl_seconds() - start;
         if (long_items) {
 #pragma omp atomic
