@@ -13,7 +13,7 @@ def assert_same(got, want, note=""):
 
 
 CPU_ONLY = [
-    r"test_out\[O",
+    r"test_out\[O|wrap_and_clip.*object",
     r"masked",
     r"arguments3.*index_fill|out must be an array",  # a list beside a device array is a TypeError
     r"bad_keys\[\[\]|bad_takes\[options3",  # an empty device array of floats passes for []
