@@ -2,11 +2,13 @@ distance_drivers = static_library(
   'distance',
   files(
     'all_pairs.c',
+    'all_pairs_gradient.c',
     'blocks.c',
     'gradient.c',
     'job.c',
     'mutual_gradient.c',
     'nearest.c',
+    'paired_gradient.c',
     'squareform.c',
     'stream.c',
     'variances.c',
