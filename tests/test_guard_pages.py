@@ -170,6 +170,15 @@ def test_rows_of_every_length(check, rng, dtype):
         check(distance.pdist, x > 0, "jaccard", dtype=dtype)
 
 
+@pytest.mark.parametrize("metric", ["correlation", "euclidean", "jensenshannon", "yule"])
+def test_pairs_in_segments(check, rng, metric):
+    for dtype, weighted in itertools.product(reference.DTYPES, [False, True]):
+        columns = 33_000 + size(rng, 5000)
+        x = reference.points(metric, 3, columns)
+        options = reference.parameters(metric, columns, weighted and metric != "jensenshannon")
+        check(distance.paired_distances, x, x[-1], metric, dtype=dtype, **options)
+
+
 @pytest.mark.parametrize("dtype", reference.DTYPES)
 def test_distances_through_dot_products(check, dtype):
     x = reference.normal(521, 371).astype(dtype)
@@ -189,7 +198,12 @@ def test_converted_points_and_square_forms(check, rng, given):
         check(distance.squareform, distance.squareform(condensed))
 
 
-ORDERS = {"LANES": [1, 2, 3, 4, 8, 16, 40], "BLOCKED": [2, 8, 16, 40, 80], "LAPACK": [4, 30]}
+ORDERS = {
+    "LANES": [1, 2, 3, 4, 8, 16, 40],
+    "BLOCKED": [2, 8, 16, 40, 80],
+    "STRIPS": [70, 140],
+    "LAPACK": [4, 30],
+}
 
 
 @pytest.mark.parametrize("dtype", matrices.TYPES)

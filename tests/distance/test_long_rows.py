@@ -1,9 +1,19 @@
-"""Rows so long that they are cut into segments, or that take dot products for a cosine."""
+"""Rows so long that they are cut into segments, or that take their moments for an angle."""
 
 import numpy as np
 import pytest
 import scipy.spatial.distance
-from distance.reference import BOOLEAN_METRICS, DTYPES, exact, normal, points, promised
+from distance.reference import (
+    BOOLEAN_METRICS,
+    DTYPES,
+    REAL_METRICS,
+    WEIGHTED_METRICS,
+    exact,
+    normal,
+    parameters,
+    points,
+    promised,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from support import LAYOUTS, threads
 
@@ -12,7 +22,7 @@ from fastlinalg.spatial.distance import cdist, cosine, paired_distances, pdist
 
 COLUMNS = 200_003
 CASES = [
-    *((name, {}) for name in ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine")),
+    *((name, {}) for name in ("euclidean", "sqeuclidean", "cityblock", "chebyshev")),
     *((name, {}) for name in ("canberra", "hamming")),
     *(("minkowski", {"p": p}) for p in (1.5, 2.7, 3)),
 ]
@@ -62,8 +72,8 @@ def test_every_function(cuts, metric, options):
         assert_array_equal(matrix, matrix.T)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_layouts_and_threads_change_no_bit(cuts, metric):
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "jensenshannon", "yule"])
+def test_layouts_and_threads_change_no_bit(metric):
     x = points(metric, 4, COLUMNS)
     want = paired_distances(x, x[::-1], metric)
     for layout in LAYOUTS.values():
@@ -79,8 +89,11 @@ def test_any_magnitude_and_nan(cuts, p, dtype, exponent):
     rows = x * scales[:, None]
     rows[3, -1], rows[4, 9000] = np.nan, np.inf
     want = scales * [1, 1, 1, np.nan, np.inf] * np.linalg.norm(x, p)
-    got = paired_distances(rows, np.zeros(COLUMNS), "minkowski", p=p, dtype=dtype)
-    assert_allclose(got, want, **promised("minkowski", dtype))
+    zeros, close = np.zeros((2, COLUMNS)), promised("minkowski", dtype)
+    assert_allclose(cdist(zeros, rows, "minkowski", p=p, dtype=dtype), [want, want], **close)
+    for row, distance in zip(rows, want, strict=True):
+        got = paired_distances(row, zeros, "minkowski", p=p, dtype=dtype)
+        assert_allclose(got, [distance, distance], **close)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -88,6 +101,7 @@ def test_integers_give_a_correctly_rounded_root(cuts, dtype):
     x = np.random.default_rng(0).integers(0, 3, (12, COLUMNS))
     sums = scipy.spatial.distance.pdist(x, "sqeuclidean")
     assert_array_equal(pdist(x, dtype=dtype), np.sqrt(sums.astype(dtype)), strict=True)
+    assert_array_equal(paired_distances(x[0], x[1:], dtype=dtype), np.sqrt(sums[:11].astype(dtype)))
 
 
 @pytest.mark.parametrize("columns", [1024, 3001, 600_000])
@@ -123,3 +137,82 @@ def test_bits_are_packed_by_segments(simd, metric, columns):
         close = promised(metric, dtype)
         assert_allclose(pdist(x, metric, dtype=dtype), want[[0, 0, 1], [1, 2, 2]], **close)
         assert_allclose(cdist(x[:1], x.astype("f4"), metric, dtype=dtype), want[:1], **close)
+
+
+def spread(metric, short, columns, weighted, **options):
+    """Return long rows of these few columns, their options, and the distances to the first."""
+    places = np.random.default_rng(columns).integers(short.shape[-1], size=columns)
+    options = parameters(metric, columns, weighted) | options
+    if "V" in options:
+        options["V"] = np.exp2(np.round(options["V"]))  # whose reciprocals add up exactly
+    weights = np.bincount(places, 1 / options["V"] if "V" in options else options.get("w"))
+    if metric == "jensenshannon":
+        want = [exact(metric, row * weights, short[0] * weights) for row in short]
+    elif metric == "hamming":
+        want = (short != short[0]) @ weights / weights.sum()
+    else:
+        name = "euclidean" if metric == "seuclidean" else metric
+        want = [exact(name, row, short[0], options.get("p", 2), weights) for row in short]
+    return short[:, places].copy(), options, np.array(want)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [(m, {}) for m in REAL_METRICS if m != "mahalanobis"] + [("minkowski", {"p": 0.4})],
+)
+def test_pairs_of_every_metric(simd, metric, options, dtype):
+    close = promised(metric, dtype, **options)
+    for columns, weighted in (1030, False), (34_001, False), (42_241, metric in WEIGHTED_METRICS):
+        short = points(metric, 18, 13)
+        x, settings, want = spread(metric, short, columns, weighted, **options)
+        got = paired_distances(x.reshape(2, 9, -1)[:, ::-1], x[0], metric, dtype=dtype, **settings)
+        assert_allclose(got[:, ::-1].ravel()[1:], want[1:], **close)
+        assert got[0, -1] == 0
+        got = cdist(x[:1].astype("f4"), np.asfortranarray(x), metric, dtype=dtype, **settings)
+        assert_allclose(got[0, 1:], want[1:], **close)
+
+
+@pytest.mark.parametrize("columns", [1500, 50_000])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("offset", [0, 1.5, 3, 1e4, 2.0**28])
+def test_correlations_near_and_far_off(simd, columns, weighted, offset):
+    short = points("correlation", 5, 13).round(2) + offset
+    short[1:3] = short[0]
+    short[1:3, 0] += [2.0**-18, 0.1]
+    short[4] -= offset
+    x, options, want = spread("correlation", short, columns, weighted)
+    got = paired_distances(x, x[0], "correlation", **options)
+    assert got[0] == 0
+    assert_allclose(got[1:], want[1:], rtol=1e-4)
+    assert_allclose(got, want, **promised("correlation", np.float64))
+    if offset < 1e5:
+        x, options, want = spread("correlation", short.astype("f4"), columns, weighted)
+        got = paired_distances(x, x[0], "correlation", dtype="f4", **options)
+        assert_allclose(got, want, **promised("correlation", np.float32))
+
+
+@pytest.mark.parametrize("columns", [1500, 50_000])
+@pytest.mark.parametrize("metric", ["correlation", "jensenshannon", "braycurtis", "chebyshev"])
+def test_odd_long_rows_are_as_short_ones(simd, metric, columns):
+    x = np.abs(normal(2, columns))
+    plain = paired_distances(*x, metric)
+    for place in 0, columns // 2, -1:
+        with_nan = x[0].copy()
+        with_nan[place] = np.nan
+        assert_allclose(paired_distances([x[0], with_nan], x[1], metric), [plain, np.nan])
+    for scale in 2.0**-1000, 2.0**1015:
+        want = plain * scale if metric == "chebyshev" else plain
+        assert_allclose(paired_distances(*x * scale, metric), want, rtol=1e-12)
+    if metric == "correlation":
+        assert np.isnan(paired_distances(np.full(columns, 0.1), x[1], metric))
+    if metric == "jensenshannon":
+        x[0, -1] = -1e-9
+        assert paired_distances(*x, metric) == np.inf
+
+
+@pytest.mark.parametrize("metric", BOOLEAN_METRICS)
+def test_weighted_bits(simd, metric):
+    x, options = points(metric, 3, 40_001), parameters(metric, 40_001, weighted=True)
+    want = scipy.spatial.distance.cdist(x[:1], x, metric, **options)
+    assert_allclose(cdist(x[:1], x, metric, **options), want, rtol=1e-12)

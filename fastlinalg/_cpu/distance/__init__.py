@@ -25,7 +25,7 @@ _ROWS_PER_NEIGHBOUR = 256  # in a part of the rows searched, so that its filter 
 
 def paired(metric: "Metric", x: Array, y: Array, out: Array) -> None:
     """Write the distance from each row of x to its row of y."""
-    _pairs.paired(recipe_for(metric, x, y), x, y, out)
+    _native.paired(recipe_for(metric, x, y), x, y, out)
 
 
 def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
@@ -37,7 +37,7 @@ def all_pairs(metric: "Metric", x: Array, y: Array | None, out: Array) -> None:
 def writers(metric: "Metric", x: Array, y: Array) -> tuple[Callable[..., None], ...]:
     """Return `all_pairs` and `paired` for this metric and arrays like these."""
     recipe = recipe_for(metric, x, y)
-    return partial(_pairs.all_pairs, recipe), partial(_pairs.paired, recipe)
+    return partial(_pairs.all_pairs, recipe), partial(_native.paired, recipe)
 
 
 def variances(x: Array, y: Array | None, dtype: np.dtype[Any]) -> Array:

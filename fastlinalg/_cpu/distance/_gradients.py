@@ -94,7 +94,7 @@ def gradients(
     affordable = is_paired or grad.size <= sum(a.size for a in given)
     if dist is None and recipe.slope_needs_distance and affordable:
         dist = _cpu.empty(grad.shape, recipe.dtype)
-        (_pairs.paired if is_paired else _pairs.all_pairs)(recipe, x, y, dist)
+        (_native.paired if is_paired else _pairs.all_pairs)(recipe, x, y, dist)
 
     if is_paired and recipe.transform == "AS_IS" and results[0].shape == results[1].shape:
         _native.gradient(recipe, x, y, x, grad, dist, results[0][None], True, results[1])

@@ -1,4 +1,4 @@
-"""A few very long rows, cut into segments that the threads can share and the cache can hold.
+"""All pairs of a few very long rows, in segments that the threads can share.
 
 The segments are one more axis of the batch, and their distances are then joined.
 """
@@ -26,17 +26,14 @@ _POWER_TERMS = ("CUBE", "SMALL_POWER", "POWER", "LARGEST")
 class _Segments(NamedTuple):
     write: Writer
     recipe: Recipe
-    row_axes: int
     shape: tuple[int, ...]  # of the distances
 
     def _recipe(self, columns: int, term: str, root: float) -> Recipe:
-        if term == "COSINE":
-            return Recipe(self.recipe.dtype, columns, "TO_UNIT", "SQUARE", "HALF", 2, 1, 1)
         return Recipe(self.recipe.dtype, columns, "AS_IS", term, "SUM", self.recipe.p, root, 1)
 
     def _cut(self, a: Array, start: int, count: int, length: int) -> Array:
         cut = a[..., start : start + count * length].reshape(*a.shape[:-1], count, length)
-        return cut.swapaxes(-2, -1 - self.row_axes)
+        return cut.swapaxes(-2, -3)
 
     def _runs(self) -> list[tuple[int, int, int]]:
         """Return the first, the number and the length of the whole segments, and of the rest."""
@@ -56,7 +53,7 @@ class _Segments(NamedTuple):
     def each(self, term: str, x: Array, y: Array | None, root: float = 1) -> Array:
         """Return each segment's distances along a last axis."""
         parts = _cpu.empty((*self.shape, -(-self.recipe.columns // _SEGMENT)), self.recipe.dtype)
-        pair_axes = self.row_axes if self.row_axes == 2 and y is not None else self.row_axes - 1
+        pair_axes = 1 if y is None else 2
         for first, count, length in self._runs():
             place = first * _SEGMENT, count, length
             self.write(
@@ -75,46 +72,25 @@ class _Segments(NamedTuple):
         _native.paired(self._recipe(count, term, root), parts, np.zeros(count, parts.dtype), out)
         return out
 
-    def is_tame(self, sums: Array) -> Array:
-        """Return where a sum has lost nothing to its range, nor will a product of two."""
-        limit = float(np.finfo(self.recipe.dtype).max) ** 0.45
-        return np.asarray((sums > 1 / limit) & (sums < limit))
-
-
-def _total(parts: Array) -> Array:
-    return np.asarray(parts.sum(-1, np.float64))
-
 
 def _additive(segments: _Segments, x: Array, y: Array | None) -> Array:
     recipe = segments.recipe
-    sums = _total(segments.each(recipe.term, x, y))
+    sums = np.asarray(segments.each(recipe.term, x, y).sum(-1, np.float64))
     if recipe.root == 1:
         return sums / recipe.width if recipe.combine == "FRACTION" else sums
     # One root of the whole sum keeps the distances of integers correctly rounded.
-    tame = segments.is_tame(sums)
+    limit = float(np.finfo(recipe.dtype).max) ** 0.5
+    tame = (sums > 1 / limit) & (sums < limit)
     return np.where(tame, np.sqrt(sums), 0 if tame.all() else segments.norm_of_norms(x, y))
 
 
-def _cosine(segments: _Segments, x: Array, y: Array) -> Array | None:
-    squares = [segments.each("PRODUCT", a, a) for a in (x, y)]
-    totals = [_total(parts) for parts in squares]
-    if not all(segments.is_tame(total).all() for total in totals):
-        return None
-    # Half the squared chord between the unit vectors, whose segments have the lengths a and b.
-    a, b = (np.sqrt(s / t[..., None]) for s, t in zip(squares, totals, strict=True))
-    turns = np.where(a * b > 0, a * b * segments.each("COSINE", x, y), 0)
-    return np.asarray(np.minimum(_total((a - b) ** 2 / 2 + turns), 2))
-
-
 @np.errstate(all="ignore")
-def wrote(
-    write: Writer, recipe: Recipe, x: Array, y: Array | None, out: Array, row_axes: int = 1
-) -> bool:
+def wrote(write: Writer, recipe: Recipe, x: Array, y: Array | None, out: Array) -> bool:
     """Write the distances that `write` would, by segments; return False if those do not suit."""
     plain = recipe.weights is None and recipe.root_weights is None and recipe.form is None
     if not plain or out.size > _MOST_PAIRS or out.size * recipe.columns < _FEWEST_TERMS:
         return False
-    segments, distances = _Segments(write, recipe, row_axes, out.shape), None
+    segments, distances = _Segments(write, recipe, out.shape), None
     if recipe.transform == "TO_BITS":
         steps = "AS_IS", recipe.term, recipe.combine, 1, 1
         bits = Recipe(recipe.dtype, recipe.width, *steps, recipe.columns)
@@ -124,8 +100,6 @@ def wrote(
         distances = _additive(segments, x, y)
     elif recipe.term in _POWER_TERMS and recipe.p >= 1:  # a smaller p would magnify subnormals
         distances = segments.norm_of_norms(x, y)
-    elif recipe.transform == "TO_UNIT" and row_axes == 1 and y is not None:
-        distances = _cosine(segments, x, y)
     if distances is not None:
         out[...] = distances
     return distances is not None

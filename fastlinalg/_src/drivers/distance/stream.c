@@ -1,9 +1,8 @@
 #include "drivers/distance/stream.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-enum { CHUNK_BYTES = 16 << 10, LONG_ROW = 1 << 10, COLUMNS_PER_POLL = 1 << 20 };
+enum { CHUNK_BYTES = 16 << 10 };
 
 /* Whether the kernels can read an operand in place, apart from the transform. */
 static bool is_working(const fl_job *job, fl_operand operand)
@@ -94,25 +93,28 @@ fl_matrix fl_ready_y(const fl_stream *stream, fl_matrix y, ptrdiff_t count, void
     return to;
 }
 
-static fl_matrix room_at(const fl_stream *stream, fl_worker *worker, size_t offset)
+void fl_convert_pairs(const fl_stream *stream, fl_matrix *x, fl_matrix *y, ptrdiff_t count,
+                      fl_worker *worker)
 {
-    return fl_working_matrix(stream->job, fl_scratch(worker, offset), stream->stride);
+    const fl_job *job = stream->job;
+    *x = converted(job, *x, stream->x_working, count, fl_room_at(stream, worker, stream->x_rows));
+    *y = converted(job, *y, stream->y_working, count, fl_room_at(stream, worker, stream->y_rows));
 }
 
-static void make_both_ready(const fl_stream *stream, fl_matrix *x, fl_matrix *y, ptrdiff_t count,
-                            fl_worker *worker)
+void fl_ready_pairs(const fl_stream *stream, fl_matrix *x, fl_matrix *y, ptrdiff_t count,
+                    fl_worker *worker)
 {
     const fl_job *job = stream->job;
     if (stream->ready)
         return;
-    *x = make_ready(job, *x, stream->x_working, count, room_at(stream, worker, stream->x_rows));
-    *y = make_ready(job, *y, stream->y_working, count, room_at(stream, worker, stream->y_rows));
+    *x = make_ready(job, *x, stream->x_working, count, fl_room_at(stream, worker, stream->x_rows));
+    *y = make_ready(job, *y, stream->y_working, count, fl_room_at(stream, worker, stream->y_rows));
 }
 
 void fl_mend(const fl_stream *stream, const void *x, const void *y, void *out, fl_worker *worker)
 {
     const fl_job *job = stream->job;
-    if ((job->metric.form || job->metric.width > LONG_ROW) && fl_cancelled(worker))
+    if ((job->metric.form || job->metric.width > FL_LONG_ROW) && fl_cancelled(worker))
         return;
     fl_put(job, out, job->kernels->mend(&job->metric, x, y, fl_scratch(worker, stream->mend)));
 }
@@ -126,7 +128,7 @@ void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_
     const bool raw = metric->transform == FL_AS_IS && !metric->form &&
                      metric->columns <= job->kernels->short_row;
     if (!raw)
-        make_both_ready(stream, &x, &y, count, worker);
+        fl_ready_pairs(stream, &x, &y, count, worker);
     if (metric->form) {
         for (ptrdiff_t i = 0; i < count; i++)
             fl_mend(stream, fl_row(&x, i), fl_row(&y, i), fl_at(job, out, i), worker);
@@ -150,7 +152,7 @@ void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_
                 doubts[found++] = doubts[k];
     }
     if (found && raw)
-        make_both_ready(stream, &x, &y, count, worker);
+        fl_ready_pairs(stream, &x, &y, count, worker);
     for (int k = 0; k < found; k++)
         fl_mend(stream, fl_row(&x, doubts[k]), fl_row(&y, doubts[k]), fl_at(job, out, doubts[k]),
                 worker);
@@ -172,107 +174,8 @@ void fl_stream_into(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t
     }
 }
 
-/* A loop over the rows of a whole batch, in chunks. */
-typedef struct {
-    fl_stream stream;
-    ptrdiff_t rows, chunks; /* per entry of the batch */
-    void (*handle)(const fl_stream *, const fl_matrix operands[], ptrdiff_t first, ptrdiff_t count,
-                   fl_worker *);
-} row_loop;
-
-static void chunks_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
-{
-    const row_loop *loop = argument;
-    const fl_job *job = loop->stream.job;
-    const ptrdiff_t chunk = loop->stream.chunk;
-    fl_matrix operands[FL_OPERANDS];
-    for (ptrdiff_t item = begin; item < end; item++) {
-        const ptrdiff_t first = item % loop->chunks * chunk;
-        if (item == begin || first == 0)
-            fl_locate(&job->batch, item / loop->chunks, job->operands, operands);
-        loop->handle(&loop->stream, operands, first, fl_min(chunk, loop->rows - first), worker);
-    }
-}
-
-static fl_status for_chunks(fl_context *context, fl_job *job, row_loop loop, double row_cycles)
-{
-    fl_simplify_batch(&job->batch);
-    if (job->batch.size == 0)
-        return FL_OK;
-    loop.rows = fl_take_rows(&job->batch, job->operands);
-    size_t scratch_bytes = 0;
-    loop.stream = fl_plan_stream(job, false, loop.rows, &scratch_bytes);
-    loop.chunks = fl_ceil_div(loop.rows, loop.stream.chunk);
-    return fl_parallel_for(context,
-                           &(fl_loop){chunks_task, &loop, job->batch.size * loop.chunks,
-                                      (double)loop.stream.chunk * row_cycles, scratch_bytes});
-}
-
 double fl_read_cycles(const fl_job *job)
 {
     const double vectors = (double)job->metric.columns / job->kernels->lanes;
     return job->metric.transform == FL_AS_IS ? 4 + 2 * vectors : 30 + 4 * vectors;
-}
-
-static void paired_chunk(const fl_stream *stream, const fl_matrix operands[], ptrdiff_t first,
-                         ptrdiff_t count, fl_worker *worker)
-{
-    fl_stream_into(stream, fl_from(operands[FL_X], first, 0), fl_from(operands[FL_Y], first, 0),
-                   count, fl_transposed_matrix(fl_from(operands[FL_OUT], first, 0)), worker);
-}
-
-static void cosine_chunk(const fl_stream *stream, const fl_matrix operands[], ptrdiff_t first,
-                         ptrdiff_t count, fl_worker *worker)
-{
-    const fl_job *job = stream->job;
-    const fl_matrix x = converted(job, fl_from(operands[FL_X], first, 0), stream->x_working, count,
-                                  room_at(stream, worker, stream->x_rows));
-    const fl_matrix y = converted(job, fl_from(operands[FL_Y], first, 0), stream->y_working, count,
-                                  room_at(stream, worker, stream->y_rows));
-    double quick[FL_STREAM_PAIRS];
-    for (ptrdiff_t i = 0; i < count; i++)
-        quick[i] = job->kernels->quick_cosine(fl_row(&x, i), fl_row(&y, i), job->metric.columns);
-    for (ptrdiff_t i = 0; i < count; i++)
-        if (isnan(quick[i]))
-            paired_chunk(stream, operands, first + i, 1, worker);
-        else
-            fl_put(job, fl_row(&operands[FL_OUT], first + i), quick[i]);
-}
-
-fl_status fl_paired(fl_context *context, fl_job *job)
-{
-    const fl_metric *metric = &job->metric;
-    const bool quick =
-        metric->transform == FL_TO_UNIT && !metric->root_weights && metric->columns >= LONG_ROW;
-    return for_chunks(context, job, (row_loop){.handle = quick ? cosine_chunk : paired_chunk},
-                      2 * fl_read_cycles(job) + fl_pair_cycles(job));
-}
-
-static void prepare_chunk(const fl_stream *stream, const fl_matrix operands[], ptrdiff_t first,
-                          ptrdiff_t count, fl_worker *worker)
-{
-    const fl_job *job = stream->job;
-    const fl_matrix out = fl_from(operands[FL_OUT], first, 0);
-    fl_matrix rows = fl_from(operands[FL_X], first, 0);
-    if (job->metric.transform == FL_AS_IS) {
-        const ptrdiff_t columns = job->metric.columns;
-        for (ptrdiff_t k = 0; k < columns; k += COLUMNS_PER_POLL) {
-            if (columns > LONG_ROW && fl_cancelled(worker))
-                return;
-            const fl_matrix from = fl_from(rows, 0, k), to = fl_from(out, 0, k);
-            job->kernels->load(&from, count, fl_min(COLUMNS_PER_POLL, columns - k), &to);
-        }
-        return;
-    }
-    if (!stream->x_working) {
-        const fl_matrix room = room_at(stream, worker, stream->x_rows);
-        job->kernels->load(&rows, count, job->metric.columns, &room);
-        rows = room;
-    }
-    job->kernels->transform(&job->metric, &rows, count, &out);
-}
-
-fl_status fl_prepare(fl_context *context, fl_job *job)
-{
-    return for_chunks(context, job, (row_loop){.handle = prepare_chunk}, 2 * fl_read_cycles(job));
 }

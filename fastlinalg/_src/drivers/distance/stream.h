@@ -4,6 +4,8 @@
 
 #include "drivers/distance/job.h"
 
+enum { FL_LONG_ROW = 1 << 10 };
+
 /* The layout of a thread's scratch memory. */
 typedef struct {
     const fl_job *job;
@@ -18,6 +20,12 @@ typedef struct {
 fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs,
                          size_t *scratch_bytes);
 
+/* The place for a chunk of rows at `x_rows` or `y_rows`. */
+FL_INLINE fl_matrix fl_room_at(const fl_stream *stream, fl_worker *worker, size_t offset)
+{
+    return fl_working_matrix(stream->job, fl_scratch(worker, offset), stream->stride);
+}
+
 /* The rough cost of fetching a row and making it ready. */
 double fl_read_cycles(const fl_job *job);
 
@@ -25,6 +33,13 @@ double fl_read_cycles(const fl_job *job);
  */
 fl_matrix fl_ready_y(const fl_stream *stream, fl_matrix y, ptrdiff_t count, void *room,
                      fl_worker *worker);
+
+/* Points x and y at a chunk of their rows in the working type, which may be copies in scratch. */
+void fl_convert_pairs(const fl_stream *stream, fl_matrix *x, fl_matrix *y, ptrdiff_t count,
+                      fl_worker *worker);
+/* The same, and transformed. */
+void fl_ready_pairs(const fl_stream *stream, fl_matrix *x, fl_matrix *y, ptrdiff_t count,
+                    fl_worker *worker);
 
 /* Writes the distances between `count` rows of x and of y, side by side. */
 void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_t count, void *out,

@@ -87,6 +87,19 @@ typedef struct {
     bool expanded; /* the sums are products x.y and the sizes squared norms */
 } fl_run;
 
+enum { FL_SUM_X, FL_SUM_Y, FL_SUM_XX, FL_SUM_YY, FL_SUM_XY, FL_MOMENTS };
+
+/* Weighted sums over a pair of rows. */
+typedef struct {
+    double shifts[2]; /* given: subtracted from x and from y first */
+    double sums[FL_MOMENTS];
+} fl_moments;
+
+/* A row's transform once its sums are known: (x - shift - rest) * root_weights * factor. */
+typedef struct {
+    double shift, rest, factor;
+} fl_row_map;
+
 /* A block of pairs' share of the gradient with respect to the rows of X. */
 typedef struct {
     fl_matrix x, y, out;
@@ -136,9 +149,10 @@ FL_INLINE bool fl_weighing_measures(const fl_metric *metric)
     /* `to` may be `from`. Rows of which fl_packs_bytes holds need no `load` first. */             \
     X(void, transform,                                                                             \
       (const fl_metric *metric, const fl_matrix *from, ptrdiff_t rows, const fl_matrix *to))       \
-    /* The cosine distance of two rows before their transform, or NaN where that needs more care.  \
-     */                                                                                            \
-    X(double, quick_cosine, (const void *x, const void *y, ptrdiff_t columns))                     \
+    /* Of two rows before their transform, which must be one that scales them. */                  \
+    X(void, moments, (const fl_metric *metric, const void *x, const void *y, fl_moments *moments)) \
+    /* Applies that transform to some columns; returns false if they make it impossible. */        \
+    X(bool, map_row, (const fl_metric *metric, const fl_row_map *map, const void *from, void *to)) \
     /* Sizes for an fl_run: NaN or infinity for a row that gives one, else 0 if the row is coarse, \
      * else half the metric's floor. */                                                            \
     X(void, survey, (const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes))    \

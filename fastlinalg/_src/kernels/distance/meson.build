@@ -4,6 +4,7 @@ sources = files(
   'gradient.c',
   'load.c',
   'mend.c',
+  'moments.c',
   'mutual_gradient.c',
   'pair_gradient.c',
   'pairs.c',

@@ -24,31 +24,3 @@ void KERNEL(sum_pairs)(const fl_metric *metric, fl_term term, const fl_matrix *x
                            .p = power_of(metric->term_power, term)};
     PAIRS[term](&(pairs){*x, *y, count, pair, sums, plane});
 }
-
-/* One pass for x.x, y.y and x.y, where making unit vectors would take three. */
-double KERNEL(quick_cosine)(const void *x, const void *y, ptrdiff_t columns)
-{
-    enum { SUMS = 3, RUN = 32 * VEC_LANES };
-    vec total[SUMS] = {vec_zero(), vec_zero(), vec_zero()},
-        rest[SUMS] = {vec_zero(), vec_zero(), vec_zero()};
-    for (ptrdiff_t k = 0; k < columns;) {
-        vec part[SUMS] = {vec_zero(), vec_zero(), vec_zero()};
-        for (const ptrdiff_t end = fl_min(k + RUN, columns); k < end; k += VEC_LANES) {
-            const vec a = vec_load_upto((const real *)x + k, end - k);
-            const vec b = vec_load_upto((const real *)y + k, end - k);
-            part[0] = vec_muladd(a, a, part[0]);
-            part[1] = vec_muladd(b, b, part[1]);
-            part[2] = vec_muladd(a, b, part[2]);
-        }
-        FL_UNROLL_FOR (int s = 0; s < SUMS; s++) {
-            rest[s] = vec_add(rest[s], part[s]);
-            fold(&total[s], &rest[s]);
-        }
-    }
-    const double xx = vec_first(vec_sum_across(total[0])), yy = vec_first(vec_sum_across(total[1]));
-    const double distance = 1 - vec_first(vec_sum_across(total[2])) / (sqrt(xx) * sqrt(yy));
-    const double least = (double)columns * (REAL_MIN / REAL_EPSILON);
-    const bool in_range = xx >= least && yy >= least && xx + yy <= REAL_MAX;
-    /* Below this, cancellation would leave too few digits. */
-    return in_range && distance >= 1e-3 ? fmin(distance, 2) : NAN;
-}
