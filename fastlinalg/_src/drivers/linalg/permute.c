@@ -7,6 +7,7 @@ enum {
     NARROW_SLAB_BYTES = 512,
     STRIDED_SLAB_COLUMNS = 32,
     IDENTITY_PIECE_BYTES = 64 << 10,
+    FEW_ROWS = 8,
     ROWS_PER_POLL = 1 << 14
 };
 
@@ -214,6 +215,53 @@ static void write_identities(const void *untyped, ptrdiff_t begin, ptrdiff_t end
         write_identities_of_size(j, begin, end, worker, 8);
 }
 
+/* The order of a few rows, as hexadecimal digits. */
+FL_INLINE uint32_t order_as_digits(sequence s)
+{
+    uint32_t digits = 0x76543210;
+    for (ptrdiff_t step = 0, k; step < s.count; step++) {
+        const ptrdiff_t other = read_swap(s, step, &k);
+        const uint32_t change = (digits >> 4 * k ^ digits >> 4 * other) & 15;
+        digits ^= change << 4 * k ^ change << 4 * other;
+    }
+    return digits;
+}
+
+FL_INLINE void write_small_of_size(const job *j, ptrdiff_t begin, ptrdiff_t end, ptrdiff_t size)
+{
+    const fl_swaps swaps = *j->swaps;
+    const bool indices = !j->one;
+    const ptrdiff_t n = j->to->rows, row_bytes = indices ? size : n * size;
+    char one[8] = {0}, *row = fl_matrix_at(j->to, begin);
+    if (!indices)
+        memcpy(one, j->one, (size_t)size);
+    for (ptrdiff_t matrix = begin; matrix < end;) {
+        const ptrdiff_t stop = fl_min(matrix + SLAB_BYTES / (n * row_bytes), end);
+        memset(row, 0, (size_t)((stop - matrix) * n * row_bytes));
+        for (; matrix < stop; matrix++) {
+            uint32_t digits = order_as_digits(sequence_of(&swaps, matrix));
+            for (ptrdiff_t i = 0; i < n; i++, digits >>= 4, row += row_bytes)
+                if (!indices)
+                    memcpy(row + (digits & 15) * size, one, (size_t)size);
+                else if (size == 4)
+                    *(int32_t *)row = digits & 15;
+                else
+                    *(int64_t *)row = digits & 15;
+        }
+    }
+}
+
+/* Either form for FEW_ROWS, which the bookkeeping of the loops above would outlast. */
+static void write_small(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_worker *worker)
+{
+    (void)worker;
+    const job *j = untyped;
+    if (j->to->item_size == 4)
+        write_small_of_size(j, begin, end, 4);
+    else
+        write_small_of_size(j, begin, end, 8);
+}
+
 fl_status fl_write_permutation(fl_context *context, const fl_swaps *swaps, const fl_stack *to,
                                const void *one)
 {
@@ -224,7 +272,7 @@ fl_status fl_write_permutation(fl_context *context, const fl_swaps *swaps, const
     j.piece_length = one ? fl_min(fl_ceil_div(IDENTITY_PIECE_BYTES, row_bytes), n) : n;
     j.pieces = fl_ceil_div(n, j.piece_length);
     const double cycles = 20 + (double)j.piece_length * (5 + (double)row_bytes / 8);
-    return fl_parallel_for(context,
-                           &(fl_loop){one ? write_identities : write_indices, &j,
-                                      to->count * j.pieces, cycles, (size_t)n * sizeof(ptrdiff_t)});
+    fl_task *task = n <= FEW_ROWS ? write_small : one ? write_identities : write_indices;
+    return fl_parallel_for(
+        context, &(fl_loop){task, &j, to->count * j.pieces, cycles, (size_t)n * sizeof(ptrdiff_t)});
 }
