@@ -349,7 +349,7 @@ static void divide(fl_schedule *schedule, const fl_context *context, const fl_tr
     if ((has_slices || !habits.repeats) && !transfer->fields &&
         deal_to_owners(schedule, pattern, threads / fl_tile_count(tiling)))
         return;
-    if (has_slices || (!habits.repeats && touches_more(pattern, 8 * CACHE_BYTES)))
+    if (has_slices || (!habits.repeats && touches_more(pattern, 4 * CACHE_BYTES)))
         appoint_owners(schedule, pattern, owners);
 }
 
@@ -372,9 +372,10 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, fl
         (double)selection->count * slice_cycles(schedule, pattern, transfer->action) +
         0.25 * (double)fl_positions(selection);
 
-    schedule->prefetch = tiling->run.length > 1
-                             ? pattern.span > CACHE_BYTES
-                             : habits.jumps && touches_more(pattern, 4 * CACHE_BYTES);
+    /* Nothing waits for a plain store, so its line is worth fetching only from further away. */
+    const ptrdiff_t near_bytes = (transfer->action == FL_STORE ? 32 : 4) * CACHE_BYTES;
+    schedule->prefetch = tiling->run.length > 1 ? pattern.span > CACHE_BYTES
+                                                : habits.jumps && touches_more(pattern, near_bytes);
 
     schedule->part_length = fl_positions(selection);
     schedule->owners = 1;
