@@ -4,11 +4,12 @@
 
 /* How to go along a run. A positive value is a width: the run is a copy of one to two times as
  * many contiguous bytes, done as two moves that overlap. */
-enum { ONE_ITEM = 0, STRIDED = -1, CONTIGUOUS = -2, REPEATED = -3, CHUNKS = -4 };
+enum { ONE_ITEM = 0, STRIDED = -1, CONTIGUOUS = -2, REPEATED = -3, CHUNKS = -4, LONG_COPY = -5 };
 
 enum {
     ALIGNED_BYTES = 1024,
     SHORT_FILL_BYTES = 512,
+    LONG_COPY_BYTES = 16 << 10, /* from here memcpy wins, as it need not read the lines it writes */
     RUNS_AHEAD = 8,
     ITEMS_AHEAD = 32,
     PREFETCHED_BYTES = 512
@@ -95,6 +96,7 @@ FL_INLINE void apply_to_run(fl_action action, int size, int way, char *array, ch
         for (; i < run.length; i++)
             apply_to_item(action, size, to + i * to_stride, from + i * from_stride, scale);
         break;
+    case LONG_COPY: memcpy(to, from, (size_t)run.length); break;
     case CHUNKS: copy_chunks(to, from, run.length); break;
     default: copy_ends(to, from, run.length, way);
     }
@@ -171,7 +173,9 @@ FL_INLINE void apply_to_items(fl_action action, int size, dense_layout layout, f
 FL_INLINE void copy_runs(fl_action action, fl_batch b, ptrdiff_t bytes)
 {
     b.run.length = bytes;
-    if (bytes > 128)
+    if (bytes >= LONG_COPY_BYTES)
+        apply_to_runs(action, 1, LONG_COPY, b);
+    else if (bytes > 128)
         apply_to_runs(action, 1, CHUNKS, b);
     else if (bytes > 64)
         apply_to_runs(action, 1, 64, b);
