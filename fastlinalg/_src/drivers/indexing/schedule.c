@@ -216,6 +216,9 @@ static void choose_tile(fl_schedule *schedule, offset_pattern pattern, bool is_m
         const bool spans_apart = fl_abs(tiling->run.array_stride) >= pattern.span;
         tiling->run_tile = clamp(spans_apart ? cached_spans : CACHE_BYTES, fl_max(line_items, 8),
                                  fl_max(crossed_length(tiling->run), line_items));
+    } else if (pattern.axis.length == 1 && is_crossed(tiling->run, tiling->rows)) {
+        /* One slice is a plain transposition. With more, short runs cost as much as they save. */
+        tiling->run_tile = fl_max(crossed_length(tiling->run), line_items);
     }
     tiling->run_tile = fl_min(tiling->run_tile, tiling->run.length);
 
