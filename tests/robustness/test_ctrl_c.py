@@ -104,6 +104,7 @@ ODD_CALLS = {
     "pairs that broadcast": lambda x: distance.paired_distances(x[:, None], x, "jensenshannon"),
     "half precision": lambda x: distance.paired_distances(many(x[0].astype("e"), 10**7), x[1]),
     "a long row to convert": lambda _: distance.pdist(many(np.float16(1), 3, 2**27)),
+    "one long pair": lambda _: distance.correlation(many(1.0, 2**40), many(2.0, 2**40)),
     "one large search": lambda x: distance.nearest(x.reshape(-1, 10)),
     "one large gradient": lambda x: distance.cdist_grad(
         x, x, many(1.0, len(x), len(x)), "minkowski", p=2.7
