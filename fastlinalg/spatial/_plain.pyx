@@ -15,20 +15,25 @@ from fastlinalg.spatial import _arguments, _estimates, _metrics
 cnp.import_array()
 
 cdef Py_ssize_t MOST_ROWS = 1 << 10  # any result fits in memory
+cdef Py_ssize_t MOST_LOOPED = 1 << 12  # values; for more, NumPy's passes repay their overhead
 
 
 @functools.lru_cache(maxsize=256)
 def prepared(metric, dtype, x_type, y_type, columns, *options):
-    """Return the working dtype and the back end's two functions, unless values have a say."""
+    """Return the working dtype and two ways, for all pairs and for paired rows, or None.
+
+    A way is the back end's function, and whether SciPy's meaning needs zeros and ones.
+    """
     record = _metrics.lookup(metric)
     if record is None or record.name in _estimates.SCALED_METRICS:
         return None
     x, y = np.empty((0, columns), x_type), np.empty((0, columns), y_type)
-    kinds = "b" if record.boolean else "bf" if record.name == "hamming" else "biuf"
+    kinds = "bf" if record.name == "hamming" else "biuf"
     if not all(_arguments.is_real(a) and a.dtype.kind in kinds for a in (x, y)):
         return None
     parsed = _metrics.parse(record, dict(options), _arguments.working_dtype(dtype), columns)
-    return parsed.dtype, *_cpu.distance.writers(parsed, x, y)
+    needs_bits = record.name == "dice", record.boolean and record.name != "jaccard"
+    return parsed.dtype, *zip(_cpu.distance.writers(parsed, x, y), needs_bits)
 
 
 cdef bint is_plain(a, int axes) noexcept:
@@ -37,6 +42,19 @@ cdef bint is_plain(a, int axes) noexcept:
         and cnp.PyArray_NDIM(a) == axes
         and (axes == 1 or cnp.PyArray_DIM(a, 0) <= MOST_ROWS)
     )
+
+
+cdef bint is_binary(cnp.ndarray a) except -1:
+    if cnp.PyArray_ISBOOL(a):
+        return True
+    if cnp.PyArray_SIZE(a) > MOST_LOOPED:
+        return _metrics.is_binary(a)
+    a = cnp.PyArray_FROM_OTF(a, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef const double *values = <const double *>cnp.PyArray_DATA(a)
+    cdef bint is_other = False
+    for i in range(cnp.PyArray_SIZE(a)):
+        is_other |= (values[i] != 0) & (values[i] != 1)
+    return not is_other
 
 
 cdef object run(cnp.ndarray x, cnp.ndarray y, int axes, cnp.npy_intp *shape, metric, dtype,
@@ -55,9 +73,12 @@ cdef object run(cnp.ndarray x, cnp.ndarray y, int axes, cnp.npy_intp *shape, met
     )
     if found is None:
         return None
+    write, needs_bits = found[1 + is_paired]
+    if needs_bits and not (is_binary(x) and (y is None or is_binary(y))):
+        return None
     cdef cnp.dtype working = found[0]
     out = cnp.PyArray_EMPTY(axes, shape, working.type_num, False)
-    found[1 + is_paired](x, y, out)
+    write(x, y, out)
     return out
 
 

@@ -215,6 +215,17 @@ def test_boolean_metrics_of_constant_rows_and_other_values(simd, metric):
         assert_allclose(ours.pdist(x, metric), theirs.pdist(x, metric), rtol=1e-14)
 
 
+@pytest.mark.parametrize("columns", [9, 2000])
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("last", [1, 2, 0.5])
+def test_dice_sees_one_value_that_is_no_bit(last, side, columns):
+    sets = (normal(2, 4, columns) > 0).astype(np.float32)
+    sets[side, -1, -1] = last
+    assert_allclose(ours.cdist(*sets, "dice"), theirs.cdist(*sets, "dice"), rtol=1e-14)
+    u, v = sets[:, -1].astype(float)
+    assert_allclose(ours.dice(u, v), theirs.dice(u, v), rtol=1e-14)
+
+
 @pytest.mark.parametrize("kind", ["singular", "indefinite", "unsymmetric"])
 def test_mahalanobis_with_any_form(simd, kind):
     x, a = normal(30, 6), normal(6, 6)
