@@ -357,6 +357,19 @@ def test_infinite_coordinates(simd, p, columns):
     assert_allclose(pdist(x, "minkowski", p=p), want, **promised("minkowski", np.float64, p))
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev"])
+@pytest.mark.parametrize("column", [1, 511, 512, 1098])
+def test_odd_entries_anywhere_in_long_rows(simd, column, metric, dtype):
+    x, tiny = np.zeros((30, 1100), dtype), np.finfo(dtype).smallest_normal
+    x[9, column], x[14, column], x[20, column] = tiny, np.inf, np.nan
+    x[25, 0], x[25, column + 1] = np.inf, np.nan
+    values = np.zeros(30)
+    values[[9, 14, 20, 25]] = tiny, np.inf, np.nan, np.nan
+    i, j = np.triu_indices(30, 1)
+    assert_array_equal(pdist(x, metric, dtype=dtype), abs(values[i] - values[j]))
+
+
 @pytest.mark.parametrize("metric", ["canberra", "braycurtis"])
 def test_an_infinite_coordinate_makes_a_ratio_nan(simd, metric):
     x = normal(40, 20)

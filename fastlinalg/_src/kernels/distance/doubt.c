@@ -45,6 +45,9 @@ void KERNEL(complete)(fl_metric *metric)
     metric->coarse = pow(4 * REAL_MIN / lightest, 1 / metric->p) * (2 / REAL_EPSILON);
 }
 
+/* Rows are surveyed in runs, so as to stop soon after the entry that settles the matter. */
+enum { SURVEY_RUN = 32 * VEC_LANES };
+
 /* Whether every entry is 0, or finite and at least `coarse`. */
 FL_INLINE bool is_ordinary(const real *row, ptrdiff_t width, real coarse)
 {
@@ -57,19 +60,47 @@ FL_INLINE bool is_ordinary(const real *row, ptrdiff_t width, real coarse)
     return mask_all(fine);
 }
 
+/* The start of the first run that is not ordinary, or `width`. */
+FL_INLINE ptrdiff_t ordinary_prefix(const real *row, ptrdiff_t width, real coarse)
+{
+    ptrdiff_t k = 0;
+    for (; k + SURVEY_RUN <= width; k += SURVEY_RUN)
+        if (!is_ordinary(row + k, SURVEY_RUN, coarse))
+            return k;
+    return is_ordinary(row + k, width - k, coarse) ? width : k;
+}
+
+/* NaN if an entry is, else infinity if one is infinite, else 0. */
+FL_INLINE real worst_entry(const real *row, ptrdiff_t width)
+{
+    mask infinite = vec_isnan(vec_zero()), nan = infinite;
+    for (ptrdiff_t start = 0; start < width; start += SURVEY_RUN) {
+        for (ptrdiff_t k = start; k < fl_min(start + SURVEY_RUN, width); k += VEC_LANES) {
+            const vec size = vec_abs(vec_load_upto(row + k, width - k));
+            infinite = mask_or(infinite, vec_lt(vec_splat(REAL_MAX), size));
+            nan = mask_or(nan, vec_isnan(size));
+        }
+        if (mask_any(nan))
+            return (real)NAN;
+    }
+    return mask_any(infinite) ? (real)INFINITY : 0;
+}
+
 void KERNEL(survey)(const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes)
 {
     const ptrdiff_t width = metric->width;
     const real coarse = metric->coarse <= REAL_MAX ? (real)metric->coarse : (real)INFINITY;
     memset(sizes, 0, (size_t)rows * sizeof(real));
-    if (a->row_stride == width * (ptrdiff_t)sizeof(real) &&
-        is_ordinary(fl_row(a, 0), rows * width, coarse))
-        return;
-    for (ptrdiff_t i = 0; i < rows; i++)
-        if (!is_ordinary(fl_row(a, i), width, coarse)) {
-            const real largest = magnitudes_of(fl_row(a, i), width).largest;
-            ((real *)sizes)[i] = isfinite(largest)           ? (real)metric->floor / 2
+    const bool abut = width > 0 && a->row_stride == width * (ptrdiff_t)sizeof(real);
+    const ptrdiff_t first = abut ? ordinary_prefix(fl_row(a, 0), rows * width, coarse) / width : 0;
+    for (ptrdiff_t i = first; i < rows; i++) {
+        const real *row = fl_row(a, i);
+        const ptrdiff_t start = ordinary_prefix(row, width, coarse);
+        if (start < width) {
+            const real worst = worst_entry(row + start, width - start);
+            ((real *)sizes)[i] = worst == 0                  ? (real)metric->floor / 2
                                  : fl_is_ratio(metric->term) ? (real)NAN
-                                                             : largest;
+                                                             : worst;
         }
+    }
 }
