@@ -21,9 +21,13 @@ FL_INLINE void add_tile(fl_term term, int vecs, const fl_gradient_block *block, 
             FL_PREFETCH(row + k + v * VEC_LANES + FL_GRADIENT_DEPTH);
             FL_PREFETCH((real *)fl_row(&block->out, first + i) + k + v * VEC_LANES);
         }
+    /* Spare rows repeat the last one, unless the term costs more than skipping them. */
+    const ptrdiff_t summed = fl_term_cycles(term) == 1 ? ROWS : rows;
     for (ptrdiff_t j = 0; j < count; j++)
         FL_UNROLL_FOR (int i = 0; i < ROWS; i++)
             FL_UNROLL_FOR (int v = 0; v < vecs; v++) {
+                if (i >= summed)
+                    continue;
                 const vec y = vec_load(panel + (v * FL_GRADIENT_STRIDE + j) * VEC_LANES);
                 sum[i][v] = add_slope(term, sum[i][v], vec_sub(x[i][v], y),
                                       vec_splat(factors[i * FL_GRADIENT_STRIDE + j]),
