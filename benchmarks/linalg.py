@@ -46,6 +46,8 @@ def same_call(name: str, *args: Array) -> Case:
         )
         if hasattr(module, name)
     }
+    if name == "lu_factor" and torch:  # the plain form raises for a zero pivot
+        peers["torch"] = partial(torch.linalg.lu_factor_ex, tensor(args[0]))
     label = f"{name} {args[0].shape} {args[0].dtype}"
     return Case(label, partial(getattr(linalg, name), *args), peers)
 
