@@ -76,12 +76,14 @@ FL_INLINE void sum_row(term_kind kind, const row_pair *pair, vec total[FL_MAX_SU
  * lanes of each to its neighbour. */
 FL_INLINE vec join_lanes(term_kind kind, vec v[VEC_LANES])
 {
-    FL_UNROLL_FOR (int round = 0; round < 4; round++)
-        FL_UNROLL_FOR (int i = 0; i < VEC_LANES >> (round + 1); i++) {
+    FL_UNROLL_FOR (int round = 0; round < 4; round++) {
+        const int kept = VEC_LANES >> (round + 1); /* UBSan's check would undo the loop's pragma */
+        FL_UNROLL_FOR (int i = 0; i < kept; i++) {
             const vec a = v[2 * i], b = v[2 * i + 1];
             v[i] = join(kind, vec_blend(a, b, 1 << round),
                         vec_exchange(vec_blend(b, a, 1 << round), 1 << round));
         }
+    }
     return v[0];
 }
 
