@@ -36,6 +36,14 @@ def no_collections():
     gc.enable()
 
 
+@pytest.fixture(autouse=True, scope="module")
+def no_huge_pages():
+    """A virtual machine can take 6 ms to supply one, and a small matrix can touch one per row."""
+    usual = np._core.multiarray._set_madvise_hugepage(False)
+    yield
+    np._core.multiarray._set_madvise_hugepage(usual)
+
+
 def longest_wait(call, seconds):
     """Return the longest time that a signal had to wait, and whether `call` was stopped.
 
