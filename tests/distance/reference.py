@@ -1,7 +1,9 @@
 """The metrics by their definitions, in 200-bit arithmetic, and points to try them on."""
 
 import numpy as np
+import pytest
 from mpmath import MPContext
+from support.requirements import is_older
 
 mp = MPContext()
 mp.prec = 200
@@ -117,3 +119,8 @@ def promised(metric, dtype, p=2):
         return {"rtol": 0, "atol": 1e-5 if single else 1e-12}
     family = ("minkowski", "euclidean", "cityblock", "chebyshev", "sqeuclidean", "seuclidean")
     return {"rtol": (1e-5 if single else 1e-13 if metric in family else 1e-12) / min(p, 1)}
+
+
+def skip_where_scipy_is_wrong(metric, weighted):
+    if metric == "yule" and weighted and is_older("scipy", "1.16.0"):
+        pytest.skip("this SciPy rounds the weighted counts of yule to integers")

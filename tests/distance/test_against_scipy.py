@@ -14,12 +14,12 @@ from distance.reference import (
     parameters,
     points,
     promised,
+    skip_where_scipy_is_wrong,
 )
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import LAYOUTS
-from support.requirements import is_older
 
 from fastlinalg.spatial import distance as ours
 
@@ -34,11 +34,6 @@ SHAPES = [
     (7, 9, 1100),
     (400, 530, 4),
 ]
-
-
-def skip_where_scipy_is_wrong(metric, weighted):
-    if metric == "yule" and weighted and is_older("scipy", "1.16.0"):
-        pytest.skip("this SciPy rounds the weighted counts of yule to integers")
 
 
 def assert_all_functions_agree(metric, x, y, dtype, **options):

@@ -13,6 +13,7 @@ from distance.reference import (
     parameters,
     points,
     promised,
+    skip_where_scipy_is_wrong,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from support import LAYOUTS, threads
@@ -213,6 +214,7 @@ def test_odd_long_rows_are_as_short_ones(simd, metric, columns):
 
 @pytest.mark.parametrize("metric", BOOLEAN_METRICS)
 def test_weighted_bits(simd, metric):
+    skip_where_scipy_is_wrong(metric, weighted=True)
     x, options = points(metric, 3, 40_001), parameters(metric, 40_001, weighted=True)
     want = scipy.spatial.distance.cdist(x[:1], x, metric, **options)
     assert_allclose(cdist(x[:1], x, metric, **options), want, rtol=1e-12)
