@@ -58,6 +58,8 @@ FL_INLINE bool find_order(const job *j, ptrdiff_t matrix, const char **held,
     ptrdiff_t k;
     FOR_ROWS (i, rows, worker)
         order[i] = i;
+    if (rows > ROWS_PER_POLL && fl_cancelled(worker)) /* or swaps would touch every page */
+        return false;
     FOR_ROWS (step, s.count, worker) {
         const ptrdiff_t other = read_swap(s, step, &k), row = order[other];
         order[other] = order[k];
