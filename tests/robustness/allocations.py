@@ -139,6 +139,8 @@ def repeat(name, count):
             for number in range(count):
                 with suppress(ValueError, IndexError, Warning):
                     call(*cases[number % 8 if number % 8 < len(cases) else 0])
+        # Python keeps the names of attributes that it has looked up, up to a few thousand.
+        (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
         gc.collect()
         return [sys.getallocatedblocks(), kilobytes("VmRSS"), *map(sys.getrefcount, watched)]
 
