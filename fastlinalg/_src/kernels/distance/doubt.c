@@ -70,20 +70,15 @@ FL_INLINE ptrdiff_t ordinary_prefix(const real *row, ptrdiff_t width, real coars
     return is_ordinary(row + k, width - k, coarse) ? width : k;
 }
 
-/* NaN if an entry is, else infinity if one is infinite, else 0. */
-FL_INLINE real worst_entry(const real *row, ptrdiff_t width)
+/* The largest magnitude, or NaN from the first run that has one. */
+FL_INLINE real largest_of(const real *row, ptrdiff_t width)
 {
-    mask infinite = vec_isnan(vec_zero()), nan = infinite;
-    for (ptrdiff_t start = 0; start < width; start += SURVEY_RUN) {
-        for (ptrdiff_t k = start; k < fl_min(start + SURVEY_RUN, width); k += VEC_LANES) {
-            const vec size = vec_abs(vec_load_upto(row + k, width - k));
-            infinite = mask_or(infinite, vec_lt(vec_splat(REAL_MAX), size));
-            nan = mask_or(nan, vec_isnan(size));
-        }
-        if (mask_any(nan))
-            return (real)NAN;
+    real largest = 0;
+    for (ptrdiff_t k = 0; k < width && !isnan(largest); k += SURVEY_RUN) {
+        const real own = magnitudes_of(row + k, fl_min(SURVEY_RUN, width - k)).largest;
+        largest = own <= largest ? largest : own;
     }
-    return mask_any(infinite) ? (real)INFINITY : 0;
+    return largest;
 }
 
 void KERNEL(survey)(const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows, void *sizes)
@@ -97,10 +92,10 @@ void KERNEL(survey)(const fl_metric *metric, const fl_matrix *a, ptrdiff_t rows,
         const real *row = fl_row(a, i);
         const ptrdiff_t start = ordinary_prefix(row, width, coarse);
         if (start < width) {
-            const real worst = worst_entry(row + start, width - start);
-            ((real *)sizes)[i] = worst == 0                  ? (real)metric->floor / 2
+            const real largest = largest_of(row + start, width - start);
+            ((real *)sizes)[i] = isfinite(largest)           ? (real)metric->floor / 2
                                  : fl_is_ratio(metric->term) ? (real)NAN
-                                                             : worst;
+                                                             : largest;
         }
     }
 }
