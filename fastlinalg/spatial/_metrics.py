@@ -92,12 +92,19 @@ def is_binary(*arrays: Array | None) -> bool:
     return True
 
 
+def needs_bits(record: Record, as_vectors: bool) -> bool:
+    """Return whether SciPy does arithmetic on values other than 0 and 1, instead of casting them.
+
+    Its two-vector functions do so for more metrics than its pdist and cdist.
+    """
+    return record.boolean and (record.name != "jaccard" if as_vectors else record.name == "dice")
+
+
 def has_kernel(record: Record, x: Array, y: Array | None) -> bool:
     """Return whether the kernels give these sets of points SciPy's meaning."""
     if not (is_real(x) and (y is None or is_real(y))):
         return False
-    # Of the boolean metrics, SciPy's pdist and cdist do arithmetic on the values in this one alone.
-    return record.name != "dice" or is_binary(x, y)
+    return not needs_bits(record, as_vectors=False) or is_binary(x, y)
 
 
 def real_number(value: object, name: str) -> float:

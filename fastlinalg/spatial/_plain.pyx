@@ -32,7 +32,7 @@ def prepared(metric, dtype, x_type, y_type, columns, *options):
     if not all(_arguments.is_real(a) and a.dtype.kind in kinds for a in (x, y)):
         return None
     parsed = _metrics.parse(record, dict(options), _arguments.working_dtype(dtype), columns)
-    needs_bits = record.name == "dice", record.boolean and record.name != "jaccard"
+    needs_bits = _metrics.needs_bits(record, False), _metrics.needs_bits(record, True)
     return parsed.dtype, *zip(_cpu.distance.writers(parsed, x, y), needs_bits)
 
 

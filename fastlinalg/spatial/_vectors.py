@@ -52,8 +52,7 @@ def _between(name: str, u: ArrayLike, v: ArrayLike, **options: Any) -> Any:
     record = _metrics.BY_NAME[name]
     if backend is not _cpu:
         backend.distance.admit(name, x, y)
-    # SciPy's other boolean functions do arithmetic on the values, whatever they are.
-    casts = name == "jaccard" or not record.boolean
+    casts = not _metrics.needs_bits(record, as_vectors=True)
     if not (
         _arguments.is_real(x) and _arguments.is_real(y) and (casts or _metrics.is_binary(x, y))
     ):
