@@ -209,6 +209,7 @@ class KDTree:
             raise ValueError(
                 f"x must consist of vectors of length {self.m} but has shape {rows.shape}"
             )
+        check_size(rows.shape[:-1], float)  # the least result, before a pass over all the points
         check_finite(rows, "x")
         matrix = rows[None] if rows.ndim == 1 else _passes.merged(rows, 0, rows.ndim - 1)
         return matrix, rows.shape[:-1]
