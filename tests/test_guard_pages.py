@@ -19,7 +19,7 @@ from support.guard_pages import SIDES, guard_pages
 
 from fastlinalg import indexing, linalg
 from fastlinalg._cpu.linalg import _drivers
-from fastlinalg.spatial import distance
+from fastlinalg.spatial import KDTree, distance
 
 
 def spaced(a, step):
@@ -168,6 +168,24 @@ def test_trees(check, rng, monkeypatch, metric, dtype):
         check(distance.within, y, radius=0.5, **options)
 
 
+@pytest.mark.parametrize("boxsize", [None, 1])
+def test_the_methods_of_a_tree(check, rng, boxsize):
+    def ask(y, x, radii, p):
+        tree, other = KDTree(y, boxsize=boxsize), KDTree(x, boxsize=boxsize)
+        return (
+            tree.query(x, 9, p=p, distance_upper_bound=0.4),
+            tree.query_ball_point(x, radii, p, return_length=True),
+            tree.query_pairs(0.1, p, output_type="ndarray"),
+            tree.count_neighbors(other, [0.1, 0.5], p, (y[:, 0], None)),
+            tree.sparse_distance_matrix(other, 0.3, p, "ndarray"),
+        )
+
+    for n, columns, p in (1, 1, 2), (64, 2, 1), (545, 3, 2), (200, 4, np.inf), (150, 12, 3):
+        x, y = rng.random((size(rng, 40), columns)), rng.random((n, columns))
+        y[: n // 3] = y[0]  # whose leaves have no extent
+        check(ask, y, x, rng.random(len(x)), p)
+
+
 @pytest.mark.parametrize("dtype", reference.DTYPES)
 @pytest.mark.parametrize(
     "metric", ["chebyshev", "cityblock", "cosine", "euclidean", "minkowski", "sqeuclidean"]
@@ -225,12 +243,23 @@ def test_embeddings_and_boxes(check, rng, stored):
             check(distance.nearest, x[:1], y, 2, metric, dtype=dtype)
             check(distance.nearest, x, y, 2, metric, dtype=dtype)
             check(distance.cdist, x, y, metric, dtype=dtype)
+            check(distance.paired_distances, y, y[::-1], metric, dtype=dtype)
+            check(
+                distance.within,
+                x,
+                y,
+                radius=0.7 if metric[0] == "b" else 0.1,
+                metric=metric,
+                dtype=dtype,
+            )
         options = {
             "metric": rng.choice(["l2", "chebyshev"]),
             "boxsize": np.float32(7),
             "dtype": dtype,
         }
         check(distance.nearest, x, y, 2, **options)
+        check(distance.pdist, y, **options)
+        check(distance.paired_distances, y, y[::-1], **options)
         check(distance.cdist_grad, x, y, np.ones((len(x), len(y)), dtype), **options)
 
 
@@ -284,6 +313,20 @@ def test_systems(check, rng, monkeypatch, regime, dtype):
         check(linalg.cholesky, positive, lower, overwrite_a=overwrite)
         check(linalg.cho_factor, positive, lower)
         check(linalg.cho_solve, (linalg.cholesky(positive, lower), lower), b)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_order_that_is_unrolled(check, rng, dtype):
+    for n, count in itertools.product(range(2, 9), [1, 130 + size(rng, 20)]):
+        a = matrices.random((count, n, n), dtype) + np.eye(n, dtype=dtype)[::-1] * 2 * n
+        positive, b = a @ a.mT, matrices.random((count, n, size(rng, 8)), dtype)
+        for function in linalg.inv, linalg.det, linalg.slogdet, linalg.lu_factor:
+            check(function, a)
+        check(linalg.solve, a, b)
+        check(linalg.solve, positive, b[..., :1], assume_a="pos")
+        check(linalg.cholesky, positive)
+        check(linalg.cho_solve, (positive, True), b)
+        check(linalg.solve_triangular, positive, b)
 
 
 @pytest.mark.parametrize("dtype", matrices.TYPES)
@@ -351,10 +394,11 @@ def test_qr_and_lstsq(check, rng, monkeypatch, regime, dtype):
 
 @pytest.mark.parametrize("dtype", matrices.TYPES)
 def test_matmul(check, rng, dtype):
-    for _ in range(8):
-        m, k, n = size(rng, 20), size(rng, 20), size(rng, 40)
+    shapes = [(size(rng, 20), size(rng, 20), size(rng, 40)) for _ in range(8)]
+    for m, k, n in (3, 3, 3), (1, 3, 3), *shapes:
         a, b = matrices.random((300, m, k), dtype), matrices.random((300, k, n), dtype)
         check(linalg.matmul, a, b)
+        check(lambda a, b: linalg.matmul(a, b.mT), a, b.mT)
         check(linalg.matmul, a[0], b[..., :1])
         check(linalg.matmul, a.real.astype(np.int16), b.mT.copy().mT, out=a @ b)
 

@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from support.process import needs_posix
 from support.requirements import need_module
 
 torch = need_module("torch")
@@ -14,6 +15,7 @@ from support.accelerated import (  # noqa: E402
     check,
     copied,
     everything_served,
+    tensors_in,
 )
 
 from fastlinalg._adaptors.accelerate import operators  # noqa: E402
@@ -107,6 +109,43 @@ def test_a_large_call_of_each_operator_is_served(simd):
         assert handle.counts[name], name
         assert_same_layout(got, expected)
         assert_same_values(got, expected)
+
+
+def served_bits(function, arguments):
+    with accelerate():
+        return [x.detach().numpy().tobytes() for x in tensors_in(function(*arguments))]
+
+
+def test_bits_do_not_depend_on_pytorchs_threads():
+    calls, usual = large_calls(), torch.get_num_threads()
+    try:
+        for name, (function, *arguments) in calls.items():
+            torch.set_num_threads(1)
+            alone = served_bits(function, copied(arguments))
+            torch.set_num_threads(64)
+            is_same = served_bits(function, copied(arguments)) == alone
+            assert is_same, name
+    finally:
+        torch.set_num_threads(usual)
+
+
+@needs_posix
+@pytest.mark.parametrize("side", ["after", "before"])
+def test_no_byte_beside_an_operand_is_touched(side):
+    from support.guard_pages import guard_pages
+
+    def guarded(x):
+        return (
+            torch.from_numpy(x.detach().numpy().copy("K"))
+            if isinstance(x, Tensor) and 0 not in x.stride()
+            else x
+        )
+
+    for name, (function, *arguments) in large_calls().items():
+        usual = served_bits(function, map(guarded, arguments))
+        with guard_pages(side):
+            is_same = served_bits(function, map(guarded, arguments)) == usual
+        assert is_same, name
 
 
 def test_small_calls_are_passed_on():

@@ -2,7 +2,9 @@
 
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 from support import run_python
@@ -66,6 +68,28 @@ def test_the_count_of_threads_is_pytorchs(count, monkeypatch):
     finally:
         torch.set_num_threads(before)
     assert seen == [count]
+
+
+def test_a_lack_of_memory_is_left_to_pytorch_and_ctrl_c_is_not(monkeypatch):
+    with accelerate() as handle:
+        monkeypatch.setattr(_drivers, "run", Mock(side_effect=MemoryError))
+        invert()
+        monkeypatch.setattr(_drivers, "run", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            invert()
+        monkeypatch.undo()
+        invert()
+    assert handle.counts == ONE_CALL
+
+
+def test_no_tensor_is_kept_whether_served_or_passed_on():
+    for scale, served in (1, ONE_CALL), (0, {}):
+        a = scale * MATRICES
+        with accelerate() as handle:
+            references = [weakref.ref(x) for x in (a, *torch.linalg.inv_ex(a))]
+        del a
+        assert handle.counts == served
+        assert all(reference() is None for reference in references)
 
 
 def test_other_threads_are_served_while_uses_come_and_go():

@@ -16,7 +16,8 @@ from numpy.testing import assert_array_equal
 from robustness.calls import CALLS, SHAPES, Size, repeated
 from support import threads
 
-from fastlinalg import indexing
+from fastlinalg import indexing, linalg
+from fastlinalg._cpu.linalg import _drivers
 
 countdown = live_bytes = peak_bytes = None
 
@@ -74,6 +75,10 @@ def fail_each_allocation(name):
         count += _fail_in_turn(call, arrays)
         if call.takes("out") and not (size.batch and name == "pdist seuclidean"):
             count += _fail_in_turn(call, arrays, out=np.zeros_like(call(*arrays)[0]))
+    for regime in ("STRIPS", "LAPACK") * (call.function.__name__ in linalg.__all__):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(_drivers, "ALLOWED_REGIMES", getattr(_drivers, regime))
+            count += _fail_in_turn(call, call.arrays(Size((2,), 9, 8), "f"))
     return count
 
 

@@ -8,7 +8,9 @@ An array is described by a letter for each axis:
                                        q  n, or 0 if k is
 """
 
+import functools
 import inspect
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinalg import indexing, linalg
-from fastlinalg.spatial import distance
+from fastlinalg.spatial import KDTree, distance
 
 MODULES = (distance, linalg, indexing)
 
@@ -40,6 +42,7 @@ class Size(NamedTuple):
 # The ways in which a job can be large, each for a scale s.
 SHAPES = {
     "many tiny": lambda s: Size((s,), 3, 3),
+    "many small": lambda s: Size((s,), 13, 13),
     "many medium": lambda s: Size((s,), 70, 50),
     "one large": lambda s: Size((), s, s),
     "long rows": lambda s: Size((), 6, s),
@@ -69,6 +72,12 @@ def _separated(a):
     return a + 200 * np.arange(1, a.shape[-1] + 1) * np.eye(*a.shape[-2:], dtype=int)
 
 
+def _dependent(a):
+    """Repeat the first column in the last."""
+    a[..., -1:] = a[..., :1]
+    return a
+
+
 # Each takes a generator, a shape and a dtype. What is in ELEMENTWISE can be reshaped.
 ELEMENTWISE = {
     "numbers": _numbers,
@@ -81,6 +90,7 @@ MATRICES = {
     "definite": lambda *args: _dominant(_symmetric(*args)),
     "factor": lambda *args: _dominant(_numbers(*args)),
     "band": lambda *args: _numbers(*args) + 50 * (np.arange(4) == 1)[:, None],
+    "dependent": lambda *args: _dependent(_numbers(*args)),
     "separated": lambda *args: _separated(_numbers(*args)),
     "general": lambda *args: np.roll(_dominant(_numbers(*args)), 1, -2),
 }
@@ -90,6 +100,8 @@ def values(kind, shape, dtype, n, rng):
     """Return a random operand. Indices are below `n`."""
     if kind == "indices":
         return rng.integers(0, max(n, 1), shape)
+    if kind == "bytes":
+        return rng.integers(0, 256, shape, np.uint8)
     if kind == "mask":
         return np.asarray(rng.random(shape) < 0.5)
     return np.asarray((ELEMENTWISE | MATRICES)[kind](rng, shape, np.dtype(dtype))).astype(dtype)
@@ -119,6 +131,7 @@ class Call:
     arrange: Callable = lambda *arrays: arrays  # into arguments; a last dict holds keywords
     summarize: Callable = lambda result, *arrays: result  # where its shape depends on the values
     entry_steps: int = 0  # what each entry of a batch costs where no kernel takes the whole
+    has_reference: bool = True  # or else its family's own tests check its values
 
     def __call__(self, *arrays, **options):
         """Return a tuple of results. That of an update is its target."""
@@ -132,6 +145,9 @@ class Call:
 
     def takes(self, parameter):
         return parameter in inspect.signature(self.function).parameters
+
+    def takes_batches(self):
+        return any(axes[:1] in ("*", "+") for _, axes in self.operands)
 
     def arrays(self, size, dtype=np.float64, seed=0, make=values):
         rng = np.random.default_rng(seed)
@@ -159,13 +175,24 @@ class Call:
 CALLS = {}
 
 
-def _add(names, signature, work="", arrange=Call.arrange, **options):
+def _function(name):
+    """Return a public function, or one that builds a tree and calls a method of that."""
+    if not name.startswith("KDTree."):
+        [function] = [vars(module)[name] for module in MODULES if name in module.__all__]
+        return function
+    method = getattr(KDTree, name.removeprefix("KDTree."))
+    return functools.wraps(method)(lambda data, *args, **kw: method(KDTree(data), *args, **kw))
+
+
+def _add(names, signature, work="", arrange=Call.arrange, has_reference=True, **options):
     """Enter a call under each of some names. The first word of a name is the function's."""
     operands, _, results = signature.partition("->")
     operands = [tuple(operand.split(":")) for operand in operands.split()]
     for name in names.split(", "):
-        [function] = [vars(m)[name.split()[0]] for m in MODULES if name.split()[0] in m.__all__]
-        CALLS[name] = Call(function, operands, results.split(), work, options, arrange)
+        CALLS[name] = Call(
+            _function(name.split()[0]), operands, results.split(), work, options, arrange
+        )
+        CALLS[name].has_reference = has_reference
 
 
 def _with_form(x, y, form):
@@ -220,6 +247,7 @@ _add("solve_banded", "band:*4n numbers:*nk -> *nk", "*nk9", lambda ab, b: ((2, 1
 _add("qr", "general:*nk -> *np *pk", "*nkp", mode="economic")
 _add("lstsq", "general:*mn numbers:*mk -> *nk *k * *n", "*mnn")
 _add("matmul", "numbers:*nk numbers:*km -> *nm", "*nkm")
+_add("matmul transposed", "numbers:*nk numbers:*mk -> *nm", "*nkm", lambda a, b: (a, b.mT))
 _add("inv", "general:*nn -> *nn", "*nnn")
 _add("inv pos", "definite:*nn -> *nn", "*nnn", assume_a="pos")
 _add("det", "general:*nn -> *", "*nnn")
@@ -256,11 +284,44 @@ _add(
 _add("index_fill", "numbers:+nk indices:n numbers:", axis=-2)
 
 
+def _with_tree(x, y):
+    return x, KDTree(y)
+
+
+# Options with kernels of their own, and the tree, for which a result stands for what it holds.
+_add_more = functools.partial(_add, has_reference=False)
+_add_more("pdist bit_jaccard", "bytes:*nk -> *c", "*ck", metric="bit_jaccard")
+_add_more(
+    "nearest bit_hamming", "bytes:*nk bytes:*mk -> *n2 *n2", "*nmk", k=2, metric="bit_hamming"
+)
+_add_more("pdist_grad periodic", "numbers:+nk numbers:+c -> +nk", "*ck", boxsize=1.5)
+_add_more("lstsq dependent", "dependent:*nm numbers:*nk -> *mk * *n", "*mnn9")
+_add_more("index_reduce mean", "numbers:+nk indices:n numbers:*nk", reduce="mean", axis=-2)
+_add_more("KDTree.query", "numbers:mk numbers:*nk -> *n2 *n2", "*nmk", k=2)
+_add_more(
+    "KDTree.query_ball_point", "numbers:mk numbers:*nk -> *n", "*nmk", r=0.125, return_length=True
+)
+_add_more("KDTree.query_pairs", "numbers:nk -> n2", "ck", r=0.125, output_type="ndarray")
+_add_more("KDTree.query_ball_tree", "numbers:nk numbers:mk -> n", "nmk", _with_tree, r=0.125)
+_add_more("KDTree.count_neighbors", "numbers:nk numbers:mk -> n", "nmk", _with_tree, r=[0.1, 0.2])
+_add_more(
+    "KDTree.sparse_distance_matrix",
+    "numbers:nk numbers:mk -> n3",
+    "nmk",
+    _with_tree,
+    max_distance=0.125,
+    output_type="ndarray",
+)
+
+
 def _counts(graph, x, y):
     batch = np.broadcast_shapes(np.shape(x)[:-2], np.shape(y)[:-2])
     return np.diff(graph[2]).reshape(*batch, np.shape(x)[-2])
 
 
 CALLS["within"].summarize = _counts
+CALLS["KDTree.query_ball_tree"].summarize = lambda lists, *_: np.fromiter(
+    itertools.chain(*lists), int
+)
 CALLS["pdist seuclidean"].entry_steps = 3 * 10**5
 CALLS["solve her"].entry_steps = 10**3

@@ -102,7 +102,7 @@ def in_turn(kind, shape, dtype, n, rng):
 
 
 @pytest.mark.parametrize("shape", ["many tiny", "many medium"])
-@pytest.mark.parametrize("name", [name for name in STOPPABLE if "squareform" not in name])
+@pytest.mark.parametrize("name", [name for name in STOPPABLE if CALLS[name].takes_batches()])
 def test_a_huge_batch_stops(name, shape):
     call = CALLS[name]
     is_linalg = call.function.__name__ in linalg.__all__
@@ -205,7 +205,10 @@ def may_finish_first(name, size):
     call = CALLS[name]
     if call.function.__name__ in linalg.__all__:
         # Of LAPACK or BLAS.
-        is_one_call = name in ("solve her", "svd", "svdvals", "pinv", "polar", "qr", "matmul")
+        is_one_call = name.startswith(("solve her", "svd", "polar", "qr", "matmul")) or name in (
+            "pinv",
+            "lstsq dependent",
+        )
         return call.work and not size.batch and (size.n > 6 or is_one_call)
     if "mahalanobis" in name:
         return size.k > 1000

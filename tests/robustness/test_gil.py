@@ -12,7 +12,8 @@ pytestmark = pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED") == 1
 
 # In these, NumPy decides: in its reductions and factorizations, and the products that it is left.
 RELEASED_BY_NUMPY = {"cdist mahalanobis", "within", *(name for name in CALLS if "seucl" in name)}
-KEPT_BY_NUMPY = {"matmul"}
+RELEASED_BY_NUMPY |= {name for name in CALLS if "KDTree" in name} - {"KDTree.query"}
+KEPT_BY_NUMPY = {"matmul", "matmul transposed"}
 
 
 @pytest.fixture(scope="module")

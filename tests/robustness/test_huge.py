@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastlinalg import indexing, linalg
-from fastlinalg.spatial import distance
+from fastlinalg.spatial import KDTree, distance
 
 pytestmark = pytest.mark.slow
 
@@ -56,6 +56,19 @@ def test_points_with_many_elements():
     assert distance.nearest(x[-1:], x, 2)[1].tolist() == [[len(x) - 1, 0]]
 
 
+def test_searches_among_many_elements():
+    x = marked((HUGE // 64, 64), np.uint8)
+    for metric in "cityblock", "bit_hamming":
+        assert distance.within(x[-1:], x, radius=1, metric=metric)[1].tolist() == [len(x) - 1]
+    assert distance.nearest(x[-1:], x, 2, "bit_hamming")[0].tolist() == [[0, 2]]
+
+
+def test_a_tree_counts_many_pairs():
+    n = 100_000
+    tree = KDTree(np.arange(n)[:, None])
+    assert tree.count_neighbors(tree, [n - 2, n]).tolist() == [n * n - 2, n * n]
+
+
 def test_gradients_over_many_pairs():
     n = 66_000
     got = distance.pdist_grad(np.arange(n)[:, None], marked(n * (n - 1) // 2, np.int8))
@@ -80,7 +93,13 @@ def test_a_batch_of_matrices():
     period = np.float32([np.tri(8) + np.eye(8) * 2.0**i for i in range(7)])
     count = HUGE // period.size
     a = np.broadcast_to(period, (count, *period.shape))
-    for function in linalg.inv, linalg.cholesky, lambda a: linalg.lu_factor(a)[0]:
+    for function in (
+        linalg.inv,
+        linalg.cholesky,
+        lambda a: linalg.lu_factor(a)[0],
+        lambda a: linalg.matmul(a, a),
+        lambda a: linalg.qr(a, mode="r")[0],
+    ):
         want = function(a[:99])[0]
         assert_rows(function(a), lambda _, want=want: want)
 
@@ -95,6 +114,20 @@ def test_matrices_and_right_hand_sides_far_apart():
     assert_array_equal(
         linalg.inv(a, overwrite_a=True), np.eye(8) / np.reshape([1, 4, 16], (3, 1, 1))
     )
+
+
+def test_decompositions_of_matrices_far_apart():
+    near = np.random.default_rng(0).random((3, 8, 8), np.float32) + 4 * np.eye(8, dtype=np.float32)
+    far = np.zeros((3, 2**30 + 64), np.float32)[:, -64:].reshape(3, 8, 8)
+    far[...] = near
+    for function in (
+        *(linalg.eigh, linalg.svd, linalg.pinv, linalg.pinvh, linalg.polar, linalg.qr),
+        lambda a: linalg.lstsq(a, a),
+        lambda a: linalg.solve_banded((3, 4), a, a),
+        lambda a: linalg.matmul(np.broadcast_to(a, (99, *a.shape)), a),
+    ):
+        for got, want in zip(function(far), function(near), strict=True):
+            assert_array_equal(got, want)
 
 
 def test_triangles_and_swaps():
@@ -121,6 +154,13 @@ def test_many_indices():
     indexing.index_add(counts, indices, 1)
     assert counts.tolist() == [len(indices) // 7] * 7
     assert_array_equal(indexing.index(indices, np.broadcast_to(True, indices.shape))[-7:], range(7))
+
+
+def test_a_mean_of_many_values():
+    count = 2**32 + 2
+    a = np.zeros(2)
+    indexing.index_reduce(a, np.broadcast_to(np.int8(1), count), 3.0, "mean")
+    assert a.tolist() == [0, 3 * count / (count + 1)]
 
 
 def test_positions():

@@ -45,7 +45,7 @@ def test_an_impossible_size_is_refused_at_once(elsewhere, name):
 @pytest.mark.parametrize("name", CALLS)
 def test_each_scratch_allocation_may_fail(elsewhere, name):
     count = elsewhere(allocations.fail_each_allocation, name)
-    assert count or name.startswith(("squareform", "tri", "matmul"))  # need none
+    assert count or name.startswith(("squareform", "tri")) or name == "matmul"  # need none
 
 
 def test_no_field_is_stored_without_the_others(elsewhere):

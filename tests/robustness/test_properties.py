@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 from indexing.samples import pick, relaid
 from numpy.testing import assert_allclose, assert_array_equal
-from robustness.calls import CALLS, MODULES, Size, values
+from robustness import calls
+from robustness.calls import MODULES, Size, values
 from robustness.references import expected
 
 from fastlinalg import indexing, linalg
+from fastlinalg.spatial import KDTree
 
+CALLS = {name: call for name, call in calls.CALLS.items() if call.has_reference}
 TRIALS = 8
 # These only move or count values, or add them in a promised order.
 EXACT = {*indexing.__all__, "squareform", "triu", "tril", "laswp", "pivots_to_permutation"}
@@ -23,6 +26,8 @@ def test_every_public_function_is_in_the_table():
     public = [getattr(module, name) for module in MODULES for name in module.__all__]
     ours = {f for f in public if inspect.isfunction(f) and f.__module__.startswith("fastlinalg")}
     assert ours == {call.function for call in CALLS.values()}
+    methods = {f"KDTree.{name}" for name, f in vars(KDTree).items() if inspect.isfunction(f)}
+    assert {name for name in methods if "._" not in name} <= calls.CALLS.keys()
 
 
 @pytest.fixture(params=CALLS)
