@@ -1,10 +1,11 @@
 """What the front end of indexing asks of a back end."""
 
-from typing import Any, Generic, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from fastlinalg._contract import Array, ArrayT, DType, Shape
+from fastlinalg._contract import Array, ArrayT, DType
+from fastlinalg._contract.index_plan import IndexPlan as IndexPlan
 
 Mode = Literal["raise", "wrap", "clip"]  # what an index out of range does
 Reduction = Literal["sum", "prod", "min", "max", "mean"]
@@ -16,24 +17,6 @@ class MaskCounts(Protocol):
     @property
     def total(self) -> int:
         """The number of true values."""
-
-
-class IndexPlan(NamedTuple, Generic[ArrayT]):
-    """The slices of an array that a key selects. Indices and masks may be on the host."""
-
-    view: ArrayT  # the array after the key's integers, slices and new axes
-    axes: tuple[int, ...]  # those of `view` that are indexed, ascending
-    caller_axes: tuple[int, ...]  # the same, as the caller's array numbers them
-    # For each of `axes`, neither broadcast nor checked yet. On the CPU, one array may count through
-    # all the axes in C order.
-    indices: tuple[ArrayT, ...]
-    mask: ArrayT | None  # in place of `indices`, if it is the key's one array
-    counts: Any  # the back end's own, of the mask
-    index_shape: Shape  # that of the broadcast indices, or the mask's total
-    position: int  # where `index_shape` stands in `shape`, among the other axes of `view`
-    shape: Shape  # that of a[key]
-    is_basic: bool  # whether a[key] is `view` itself
-    is_scalar: bool  # and whether it is a scalar
 
 
 class Conversion(NamedTuple):

@@ -7,10 +7,10 @@ back end then calls `check_pivot_range`.
 """
 
 import enum
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from fastlinalg._contract import Array, ArrayT, DType, Shape
+from fastlinalg._contract.problem import Problem as Problem
 
 
 class Check(enum.IntEnum):
@@ -40,39 +40,6 @@ class Info(NamedTuple):
     rcond: Array | None  # the reciprocal condition numbers, where those are ill
     b_not_finite: bool
     exceptions: tuple[bool, ...] = ()  # of a product: overflow, underflow, an invalid operation
-
-
-@dataclass(slots=True)
-class Problem(Generic[ArrayT]):
-    """One call of an operation. A back end may change the record.
-
-    `operation` is a row of ``_src/drivers/linalg/operations.c``, or "solve" for a system whose
-    structure must be found. A GPU also has "lu", which unpacks the factors. The arrays are of any
-    numeric type, and the work is done in `dtype`.
-    """
-
-    operation: str
-    a: ArrayT
-    dtype: DType
-    check: Check
-    batch: Shape  # of every result; the operands broadcast to it
-    results: tuple[tuple[Shape, DType], ...] = ()  # the shape and type of each but a solution
-    others: tuple[ArrayT, ...] = ()  # more matrices for each of `a`; pivots are one column
-    overwrite: bool = False  # whether `b` may be reused, or without that `a`
-
-    b: ArrayT | None = None  # with one axis it is a vector, as its solution then is
-    unknowns: int | None = None  # the rows of the solution, if they are not those of `b`
-    inverts: bool = False  # solves for the identity, into the last of `results`
-    check_b: bool = False
-    check_pivots: bool = False  # of factors that are given, for zeros
-    check_condition: bool = False
-
-    lower: bool = False  # which triangle is read, and returned
-    transpose: bool = False
-    conjugate: bool = False
-    unit_diagonal: bool = False
-    bandwidths: tuple[int, int] | None = None  # below and above the diagonal; None if unknown
-    parameters: tuple[float, ...] = ()  # whatever else the operation takes
 
 
 def check_pivot_range(least: int, greatest: int, n: int, base: int) -> None:

@@ -42,6 +42,7 @@ cdef extern from "Python.h":
 #     finish(released, fl_something(&context, ...))
 cdef fl_context new_context() noexcept
 cdef int finish(PyThreadState *released, fl_status status) except -1
+cdef fl_isa current_isa() noexcept
 
 
 cdef inline PyThreadState *release_gil(double steps) noexcept nogil:

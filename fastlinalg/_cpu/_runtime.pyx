@@ -64,6 +64,10 @@ if not host_threads or PyThread_tss_create(host_threads):
     raise MemoryError()
 
 
+cdef fl_isa current_isa() noexcept:
+    return isa
+
+
 def simd():
     """Return the instruction set in use."""
     return SIMD_LEVELS[<int>isa]

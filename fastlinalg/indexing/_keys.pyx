@@ -9,20 +9,20 @@ from operator import index as as_integer
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fastlinalg._contract.indexing import IndexPlan
 from fastlinalg._validate import array as as_array
 
 cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyIndex_Check
 
+from fastlinalg._contract.index_plan cimport IndexPlan, new_plan
+
 cnp.import_array()
 
-cdef tuple AXES = tuple(range(64))
+cdef tuple FIRST_AXES = tuple([tuple(range(count)) for count in range(65)])
 cdef object ALL = slice(None)
 cdef object BOOLEANS = (bool, np.bool_)
 cdef object ndarray = np.ndarray
-cdef object new_tuple = tuple.__new__  # a named tuple's own constructor is slow
 cdef str CHANGED = "the key was changed by another thread during the call"
 cdef tuple FLAG_INDICES = (np.zeros(0, np.intp), np.zeros(1, np.intp))
 
@@ -37,31 +37,22 @@ def selection_error(backend, plan):
     return out_of_bounds(*outside) if outside else RuntimeError(CHANGED)
 
 
-cdef new_plan(view, tuple axes, tuple caller_axes, tuple indices, Py_ssize_t position,
-              mask=None, counts=None, bint is_basic=False, bint is_scalar=False):
-    cdef tuple index_shape = broadcast_indices(indices) if mask is None else (counts.total,)
-    cdef tuple lengths = view.shape
-    cdef list shape = []
-    cdef Py_ssize_t axis, indexed = 0
-    cdef bint is_placed = False
-    for axis in range(len(lengths) + 1):
-        if axis - indexed == position and not is_placed:
-            shape.extend(index_shape)
-            is_placed = True
-        if indexed < len(axes) and axis == <Py_ssize_t>axes[indexed]:
-            indexed += 1
-        elif axis < len(lengths):
-            shape.append(lengths[axis])
-    return new_tuple(IndexPlan, (view, axes, caller_axes, indices, mask, counts, index_shape,
-                                 position, tuple(shape), is_basic, is_scalar))
+cdef tuple first_axes(int count):
+    return FIRST_AXES[count]
 
 
-cpdef plan_axes(a, indices, tuple axes):
+cdef inline tuple shape_of(a):
+    if type(a) is ndarray and cnp.PyArray_NDIM(a) == 1:
+        return (cnp.PyArray_DIM(a, 0),)
+    return a.shape
+
+
+cpdef IndexPlan plan_axes(a, indices, tuple axes):
     """Plan the selection of `indices`, an array of integers, along one axis or through them all."""
-    return new_plan(a, axes, axes, (indices,), axes[0])
+    return new_plan(a, axes, (indices,), shape_of(indices), axes[0])
 
 
-cpdef checked_axis(axis, ndim):
+cpdef checked_axis(axis, Py_ssize_t ndim):
     """Return `axis` counted from the front, or raise NumPy's error for it."""
     if type(axis) is int and 0 <= axis < ndim:
         return axis
@@ -181,7 +172,7 @@ cdef check_entry(Entry entry, tuple shape, Py_ssize_t first_axis):
 
 cdef tuple broadcast_indices(tuple indices):
     if len(indices) == 1:
-        return indices[0].shape
+        return shape_of(indices[0])
     cdef list shapes = [array.shape for array in indices]
     if shapes and shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
@@ -214,11 +205,11 @@ cdef bint are_integer_arrays(tuple items) noexcept:
     return True
 
 
-def plan_key(backend, a, key):
+cpdef IndexPlan plan_key(backend, a, key):
     """Plan ``a[key]``, and raise NumPy's errors for all but the values in index arrays."""
     cdef tuple items = key if type(key) is tuple else (key,)
     if are_integer_arrays(items) and 0 < len(items) <= a.ndim:  # the commonest key
-        return new_plan(a, AXES[:len(items)], AXES[:len(items)], items, 0)
+        return new_plan(a, FIRST_AXES[len(items)], items, broadcast_indices(items), 0)
     if names_fields(key) and a.dtype.names is not None:
         a, key = a[key], Ellipsis
     cdef tuple shape = a.shape
@@ -273,8 +264,11 @@ def plan_key(backend, a, key):
             indices.extend(found)
         else:
             raise RuntimeError(CHANGED)
-    return new_plan(view, tuple(axes), tuple(caller_axes), tuple(indices), position,
-                    mask, counts, is_scalar or not copies, is_scalar)
+    index_shape = broadcast_indices(tuple(indices)) if mask is None else (counts.total,)
+    cdef IndexPlan plan = new_plan(view, tuple(axes), tuple(indices), index_shape, position)
+    plan.caller_axes, plan.mask, plan.counts = tuple(caller_axes), mask, counts
+    plan.is_basic, plan.is_scalar = is_scalar or not copies, is_scalar
+    return plan
 
 
 cdef bint is_whole(slice part):

@@ -2,6 +2,9 @@
 
 cimport numpy as cnp
 
+from fastlinalg._contract.index_plan cimport IndexPlan
+from fastlinalg.indexing._keys cimport checked_axis, first_axes, plan_axes, plan_key
+
 import operator
 import warnings
 
@@ -10,7 +13,7 @@ import numpy as np
 from fastlinalg import _backend, _containers, _cpu, _validate
 from fastlinalg.indexing import _delegation
 from fastlinalg.indexing._arguments import writeable
-from fastlinalg.indexing._keys import checked_axis, plan_axes, plan_key, selection_error
+from fastlinalg.indexing._keys import selection_error
 
 cnp.import_array()
 
@@ -32,6 +35,10 @@ cdef inline int ndim_of(a) except -1:
     return cnp.PyArray_NDIM(a) if type(a) is ndarray else a.ndim
 
 
+cdef inline bint is_empty(a) except -1:
+    return not (cnp.PyArray_SIZE(a) if type(a) is ndarray else a.size)
+
+
 def index(a, key):
     backend = backend_for(a)
     if type(a) is not ndarray and _delegation.reads_itself(backend, a):
@@ -39,7 +46,7 @@ def index(a, key):
     array = as_array(backend, a, True)
     if array is not a and isinstance(a, ndarray):
         return index_subclass(a, key)
-    plan = plan_key(backend, array, key)
+    cdef IndexPlan plan = plan_key(backend, array, key)
     if plan.is_basic:
         return plan.view[()] if plan.is_scalar else plan.view
     return gathered(backend, plan)
@@ -60,10 +67,10 @@ cpdef take(original, indices, axis, out, mode):
         if ndim != 1:
             is_large = a.nbytes > FLATTENED_BYTES and backend is cpu and not a.dtype.hasobject
             a = a if is_large and ndim and not a.flags.c_contiguous else a.reshape(-1)
-        axes = tuple(range(ndim_of(a)))
+        axes = first_axes(ndim_of(a))
     bounds = mode if mode == "raise" or mode in MODES else mode_named_by(mode)
     plan = plan_axes(a, indices, axes)
-    if not a.size and a.shape[axes[0]] == 0 and 0 not in plan.shape:
+    if is_empty(a) and a.shape[axes[0]] == 0 and 0 not in plan.shape:
         raise IndexError(f"cannot do a non-empty take from axis {axes[0]}, which is empty")
     target = None if out is None else checked_out(backend, out, plan)
     result = backend.indexing.gather(plan, bounds, target, False)
@@ -99,7 +106,7 @@ def count_nonzero(a, axis, keepdims):
     backend = backend_for(a)
     a = as_array(backend, a, False)
     if axis is None:
-        axes = tuple(range(a.ndim))
+        axes = first_axes(ndim_of(a))
     elif isinstance(axis, tuple):
         axes = tuple([checked_axis(each, a.ndim) for each in axis])
         if len(set(axes)) < len(axes):
@@ -108,9 +115,9 @@ def count_nonzero(a, axis, keepdims):
         # NumPy's reductions let a scalar have an axis 0.
         axes = (checked_axis(axis, a.ndim or 1),)[: a.ndim]
     counts = backend.indexing.count_nonzero(a, axes)
-    if not keepdims:
-        counts = counts.squeeze(axes)
-    return counts[()] if backend is _cpu and not counts.ndim else counts  # a GPU has no scalars
+    if backend is cpu and len(axes) == ndim_of(a) and not (keepdims and axes):
+        return cnp.PyArray_ToScalar(cnp.PyArray_DATA(counts), counts)  # a GPU has no scalars
+    return counts if keepdims else counts.squeeze(axes)
 
 
 cdef unchanged(result):

@@ -6,24 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinalg import _backend, _validate
-from fastlinalg._contract import Array, Backend
+from fastlinalg._contract import Array
 from fastlinalg._contract.linalg import Problem
 from fastlinalg.linalg import _arguments, _run
-
-# The operation, the triangle if `lower` does not choose it, and the bandwidths.
-_Structure = tuple[str, bool | None, tuple[int, int] | None]
-_STRUCTURES: dict[str | None, _Structure] = {
-    None: ("solve", False, None),
-    **dict.fromkeys(["general", "gen"], ("solve_general", False, None)),
-    **dict.fromkeys(["positive definite", "pos"], ("solve_positive", None, None)),
-    "upper triangular": ("solve_triangular", False, None),
-    "lower triangular": ("solve_triangular", True, None),
-    **dict.fromkeys(["symmetric", "sym"], ("solve_symmetric", None, None)),
-    **dict.fromkeys(["hermitian", "her"], ("solve_hermitian", None, None)),
-    "diagonal": ("solve_band", False, (0, 0)),
-    "tridiagonal": ("solve_band", False, (1, 1)),
-    "banded": ("solve_band", False, None),
-}
 
 
 class _UnknownStructureError(KeyError, ValueError):
@@ -31,26 +16,6 @@ class _UnknownStructureError(KeyError, ValueError):
 
     def __str__(self) -> str:
         return str(self.args[0])
-
-
-def _structure(assume_a: str | None, error: type[ValueError] = ValueError) -> _Structure:
-    try:
-        return _STRUCTURES[assume_a]
-    except (KeyError, TypeError):
-        raise error(
-            f"assume_a must be one of {', '.join(map(repr, _STRUCTURES))}; "
-            f"{assume_a!r} is not a recognized matrix structure"
-        ) from None
-
-
-def _solve_as(
-    structure: _Structure, lower: bool, backend: Backend, problem: Problem[Array], errors: str
-) -> Array:
-    problem.operation, triangle, problem.bandwidths = structure
-    problem.lower = bool(lower) if triangle is None else triangle
-    problem.check_pivots = problem.check_condition = True
-    failure = _run.INDEFINITE if problem.operation == "solve_positive" else _run.SINGULAR
-    return _run.run(backend, problem, errors, failure)[0][0]
 
 
 def solve(
@@ -121,7 +86,7 @@ def solve(
            [nan, nan]])
     """
     backend = _backend.select(a, b)
-    structure = _structure(assume_a)
+    structure = _arguments.structure(assume_a)
     overwrite_b = _arguments.may_overwrite(overwrite_b, b)
     a = _arguments.square_matrices(backend, a, "a", promote=True)
     b = _validate.array(backend, b, "b")
@@ -137,8 +102,8 @@ def solve(
         b = b.reshape(1, b.size)
     batch = _arguments.batch_of_systems(a, b, "a")
     problem = _run.system("solve", a, b, dtype, batch, check_finite, errors)
-    problem.transpose, problem.overwrite = bool(transposed), overwrite_b
-    x = _solve_as(structure, lower, backend, problem, errors)
+    problem.transpose, problem.overwrite = transposed, overwrite_b
+    x = _run.solve_as(structure, lower, backend, problem, errors)
     return x if shape is None else x.reshape(shape)
 
 
@@ -195,14 +160,14 @@ def inv(
            [ 1.  , -0.25]])
     """
     backend = _backend.select(a)
-    structure = _structure(assume_a, _UnknownStructureError)
+    structure = _arguments.structure(assume_a, _UnknownStructureError)
     check = _arguments.finite_check(check_finite, errors)
     overwrite_a = _arguments.may_overwrite(overwrite_a, a)
     a = _arguments.square_matrices(backend, a, "a")
     dtype = _arguments.working_type(a, "a")
     problem = Problem("solve", a, dtype, check, a.shape[:-2], ((a.shape[-2:], dtype),))
     problem.inverts, problem.overwrite = True, overwrite_a
-    return _solve_as(structure, lower, backend, problem, errors)
+    return _run.solve_as(structure, lower, backend, problem, errors)
 
 
 def solve_triangular(

@@ -1,6 +1,6 @@
 py.install_sources(
   '__init__.py',
-  '_arguments.py',
+  '_arguments.pyi',
   '_banded.py',
   '_cholesky.py',
   '_determinant.py',
@@ -10,7 +10,7 @@ py.install_sources(
   '_pivots.py',
   '_public.py',
   '_qr.py',
-  '_run.py',
+  '_run.pyi',
   '_solve.py',
   '_spectral.py',
   '_svd.py',
@@ -22,3 +22,13 @@ py.install_sources(
   'lapack.py',
   subdir: 'fastlinalg/linalg',
 )
+
+foreach name : ['_arguments', '_run']
+  py.extension_module(
+    name,
+    name + '.pyx',
+    dependencies: numpy,
+    subdir: 'fastlinalg/linalg',
+    kwargs: extension_defaults,
+  )
+endforeach

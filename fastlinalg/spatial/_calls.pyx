@@ -3,22 +3,24 @@
 
 cimport numpy as cnp
 
+from fastlinalg._cpu._array cimport empty
+
 import functools
 
 import numpy as np
 
 from fastlinalg import _cpu, _progress, _validate
-from fastlinalg._cpu._limits import ALWAYS_FITS
 from fastlinalg.spatial import _arguments, _estimates, _handover, _metrics, _wide
 
 cnp.import_array()
 
-cdef double FITS = ALWAYS_FITS
-cdef object empty = np.empty
+cdef object cpu = _cpu
 cdef Py_ssize_t SIMPLE_BYTES = 4096  # of a parameter that is remembered by its values
 # As in SciPy, the other two-vector functions let a single value stand for a vector of it.
 cdef tuple NEED_EQUAL_LENGTHS = ("correlation", "cosine", "hamming", "seuclidean")
-cdef tuple SIMPLE_TYPES = (int, float, bool, np.float64)
+cdef frozenset SIMPLE_TYPES = frozenset(
+    [type(None), int, float, bool, *[np.dtype(char).type for char in "?bBhHiIlLqQefd"]]
+)
 
 
 cpdef tuple sets(tuple values, tuple names, metric):
@@ -26,7 +28,7 @@ cpdef tuple sets(tuple values, tuple names, metric):
     for value in values:
         if not (cnp.PyArray_CheckExact(value) and cnp.PyArray_ISNUMBER(value)):
             return _arguments.sets(values, names, _metrics.lookup(metric))
-    return _cpu, values[0], values[1] if len(values) > 1 else None
+    return cpu, values[0], values[1] if len(values) > 1 else None
 
 
 cdef Py_ssize_t length(a) except -2:
@@ -51,9 +53,9 @@ cpdef tuple shape_of_pairs(x, y, tuple names, bint is_paired=False):
     cdef int axes = 1 if is_paired else 2
     cdef tuple x_shape = checked_shape(x, names[0], axes), batch = x_shape[:-axes]
     if y is None:
-        return (*batch, x_shape[-2] * (x_shape[-2] - 1) // 2)
+        return batch + (x_shape[-2] * (x_shape[-2] - 1) // 2,)
     cdef tuple y_shape = checked_shape(y, names[1], axes)
-    if x_shape[-1] != y_shape[-1]:
+    if <Py_ssize_t>x_shape[-1] != <Py_ssize_t>y_shape[-1]:
         raise ValueError(
             f"{names[0]} and {names[1]} must have the same number of columns; "
             f"got {x_shape[-1]} and {y_shape[-1]}"
@@ -61,36 +63,46 @@ cpdef tuple shape_of_pairs(x, y, tuple names, bint is_paired=False):
     if batch != y_shape[:-axes]:
         what = f"the leading axes of {names[0]} and {names[1]}"
         batch = _validate.broadcast(batch, y_shape[:-axes], what)
-    return batch if is_paired else (*batch, x_shape[-2], y_shape[-2])
+    return batch if is_paired else batch + (x_shape[-2], y_shape[-2])
 
 
-cdef bint is_simple_parameter(value) except -1:
+cdef frozen(key, value):
+    """Return an option in a form that can be hashed, or None if it is not simple."""
     if cnp.PyArray_CheckExact(value) and cnp.PyArray_ISNUMBER(value):
-        return cnp.PyArray_NBYTES(value) <= SIMPLE_BYTES and not value.dtype.metadata
-    return value is None or type(value) in SIMPLE_TYPES
-
-
-cdef frozen(value):
-    return (value.shape, value.dtype, value.tobytes()) if cnp.PyArray_Check(value) else value
+        dtype = (<cnp.ndarray>value).descr
+        if cnp.PyArray_NBYTES(value) > SIMPLE_BYTES or dtype.metadata:
+            return None
+        return key, None, value.shape, dtype, cnp.PyArray_ToString(value, cnp.NPY_CORDER)
+    return (key, type(value), value) if type(value) in SIMPLE_TYPES else None
 
 
 @functools.lru_cache(256)
-def remembered(tuple arguments, *options):
-    thawed = [(key, np.ndarray(*x) if type(x) is tuple else x) for key, x in options]
-    return _metrics.check_call(*arguments, *thawed)
+def remembered(*arguments):
+    options = [(x[0], x[2] if x[1] else np.ndarray(*x[2:])) for x in arguments[6:]]
+    return _metrics.check_call(*arguments[:6], *options)
 
 
 cpdef check_call(backend, metric, dict options, dtype, tuple inputs, bint as_vectors=False):
     """Return the `Call` for these arrays. One whose arguments are all simple is remembered."""
-    cdef list types = [a.dtype for a in inputs if a is not None]
     cdef bint is_simple = type(metric) is str
     is_simple &= dtype is None or type(dtype) is type or isinstance(dtype, cnp.dtype)
-    for each in types:  # a table's long doubles compare equal to others, but have kernels
-        is_simple &= (<cnp.dtype>each).type_num != cnp.NPY_LONGDOUBLE
-    arguments = backend, metric, dtype, length(inputs[0]), as_vectors, tuple(types)
-    cdef list given = [item for item in options.items() if item[1] is not None or item[0] != "w"]
-    if is_simple and all([is_simple_parameter(value) for _, value in given]):
-        return remembered(arguments, *[(key, frozen(value)) for key, value in given])
+    cdef tuple types = ()
+    cdef cnp.dtype each
+    for a in inputs:
+        if a is not None:
+            each = (<cnp.ndarray>a).descr if cnp.PyArray_CheckExact(a) else a.dtype
+            types += (each,)
+            # A table's long doubles compare equal to others, but have kernels.
+            is_simple &= each.type_num != cnp.NPY_LONGDOUBLE
+    cdef tuple arguments = (backend, metric, dtype, length(inputs[0]), as_vectors, types)
+    cdef tuple key = arguments
+    for name, value in options.items():
+        if is_simple and (value is not None or name != "w"):
+            option = frozen(name, value)
+            key, is_simple = key + (option,), option is not None
+    if is_simple:
+        return remembered(*key)
+    given = [item for item in options.items() if item[1] is not None or item[0] != "w"]
     return _metrics.check_call(*arguments, *given)
 
 
@@ -101,13 +113,6 @@ cdef tuple stretched(x, y):
     if y_end in ((), (1,)):
         return x, np.broadcast_to(y, y.shape[:-1] + x_end)
     return x, y
-
-
-cdef object allocate(backend, tuple shape, dtype):
-    cdef double size = 8
-    for each in shape:
-        size *= <double>each
-    return (empty if size <= FITS and backend is _cpu else backend.empty)(shape, dtype)
 
 
 cpdef write_distances(backend, metric, x, y, out, bint is_paired):
@@ -138,10 +143,11 @@ def distances(tuple values, tuple names, bint is_paired, metric, out, dtype, dic
             return _handover.between_vectors(metric, x, y, shape, options)
         return _handover.distances(metric, x, y, shape, is_paired, out, dtype, options)
 
+    dtype = parsed.result_dtype
     if out is None:
-        out = target = allocate(backend, shape, parsed.result_dtype)
+        out = target = empty(shape, dtype) if backend is cpu else backend.empty(shape, dtype)
     else:
-        target = _arguments.check_out(backend, out, shape, parsed.result_dtype)
+        target = _arguments.check_out(backend, out, shape, dtype)
         _validate.mark_written(out)
         x = backend.copy(x) if backend.may_share_memory(x, target) else x
         y = backend.copy(y) if y is not None and backend.may_share_memory(y, target) else y
@@ -151,4 +157,5 @@ def distances(tuple values, tuple names, bint is_paired, metric, out, dtype, dic
         backend.distance.paired(parsed, x, y, target)
     else:
         backend.distance.all_pairs(parsed, x, y, target)
-    return out[()] if as_vectors else out
+    is_scalar = as_vectors and not shape and backend is cpu  # a GPU has no scalars
+    return cnp.PyArray_ToScalar(cnp.PyArray_DATA(out), out) if is_scalar else out

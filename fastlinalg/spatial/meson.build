@@ -23,7 +23,7 @@ py.install_sources(
 py.extension_module(
   '_calls',
   '_calls.pyx',
-  dependencies: numpy,
+  dependencies: [runtime, numpy],
   subdir: 'fastlinalg/spatial',
   kwargs: extension_defaults,
 )

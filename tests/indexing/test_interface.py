@@ -10,7 +10,7 @@ from indexing.samples import assert_same
 from support import run_python
 
 from fastlinalg import _cpu, indexing
-from fastlinalg._cpu.indexing import _drivers, _nonzero
+from fastlinalg._cpu.indexing import _drivers
 from fastlinalg.indexing import index, index_put, nonzero, take
 
 
@@ -39,14 +39,14 @@ def test_calls_load_no_heavy_module():
 
 def change_after_counting(monkeypatch, mask, value):
     """Do what another thread could do between the two passes over a mask."""
-    count = _nonzero.count_mask
+    count = _drivers.count_mask
 
     def count_and_change(*arguments):
         counts = count(*arguments)
         mask[...] = value
         return counts
 
-    for module in (_nonzero, _cpu.indexing):
+    for module in (_drivers, _cpu.indexing):
         monkeypatch.setattr(module, "count_mask", count_and_change)
 
 
@@ -69,7 +69,7 @@ def test_a_mask_that_changes_during_a_call(simd, monkeypatch, call, value):
 
 def test_counts_that_no_longer_hold_are_never_overrun(simd):
     counted = np.arange(100_000) % 50 == 0
-    counts = _drivers.PartCounts(counted)
+    counts = _drivers.count_mask(counted)
     for changed in (np.ones_like(counted), np.zeros_like(counted)):
         room = np.full(len(counted), -1)
         assert not _drivers.write_nonzero(changed, counts, counted.shape, [room])

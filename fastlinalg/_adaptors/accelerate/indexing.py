@@ -178,7 +178,7 @@ def masked_select(results: Results, a: Array, mask: Array) -> None:
 def nonzero(results: Results, a: Array) -> None:
     """List the coordinates of what is not zero, in a matrix that lies by columns."""
     require(a.ndim)
-    counts = _cpu.indexing.count_mask(a, np.intp)
+    counts = _cpu.indexing.count_mask(a, selects=False)
     out = results.new((counts.total, a.ndim), _INT64, strides=(1, counts.total))
     require(out.flags.f_contiguous and _drivers.write_nonzero(a, counts, a.shape, list(out.T)))
 

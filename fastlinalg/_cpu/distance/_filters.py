@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlinalg._contract import Array
 from fastlinalg._contract.distance import Steps
-from fastlinalg._cpu.distance import _native, _rows
+from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Plan, Recipe
 from fastlinalg._cpu.distance._planner import plan_paired
 from fastlinalg._cpu.distance._shortcuts import Shortcut, sample_pairs, shortcut_for
@@ -28,7 +28,7 @@ def _in_float32(recipe: Recipe) -> Recipe:
 @np.errstate(all="ignore")
 def _rounded(recipe: Recipe, x: Array) -> tuple[Array, float]:
     """Return ready rows in float32, and for a norm the farthest that this moves one."""
-    x, _ = _rows.ready(recipe, x, None, False)
+    x, _ = _native.ready(recipe, x, None, False)
     rounded, steps = x.astype(_FLOAT32), recipe.steps
     if steps.combine == "HALF":  # whose margin is absolute, and ample
         return rounded, 0
@@ -51,7 +51,7 @@ def filter_for(recipe: Recipe, plan: Plan, x: Array, y: Array | None) -> Shortcu
     shortcut = None
     if plan.shortcut:
         a, b = sample_pairs(x, searched)
-        shortcut = shortcut_for(own, plan, *_rows.ready(own, a, b, False), searching=True)
+        shortcut = shortcut_for(own, plan, *_native.ready(own, a, b, False), searching=True)
     if shortcut:
         return shortcut._replace(x=x, y=searched, narrow=narrow, rounding=rounding)
     return Shortcut(narrow, x, searched, narrow=narrow, rounding=rounding) if narrow else None

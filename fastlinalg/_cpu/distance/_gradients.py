@@ -54,7 +54,7 @@ def _write(
 ) -> None:
     """Write the gradient of each set, from rows that are not ready yet."""
     grad, is_paired = given.grad, given.is_paired
-    x, y = _rows.ready(recipe, given.x, given.y, False)
+    x, y = _native.ready(recipe, given.x, given.y, False)
     sides = [Side(x, y, given.x, grad, is_paired)]
     if y is not None and given.y is not None:
         sides.append(Side(y, x, given.y, grad if is_paired else grad.mT, is_paired))

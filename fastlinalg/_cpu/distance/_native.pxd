@@ -36,5 +36,6 @@ cdef class Plan:
 
 cdef const c.fl_distance_kernels *kernels_of(Recipe recipe) noexcept
 cdef double typical_size(cnp.ndarray a, double enough) noexcept
+cpdef tuple ready(Recipe recipe, cnp.ndarray x, cnp.ndarray y, bint raw_y)
 cpdef paired(Recipe recipe, Plan plan, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out)
 cpdef all_pairs(Recipe recipe, Plan plan, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, shortcut)

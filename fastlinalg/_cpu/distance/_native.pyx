@@ -11,10 +11,12 @@ from fastlinalg._cpu._array cimport (
     attach_operand,
     data_of,
     element_of,
+    empty,
     fl_matrix,
     start_batch,
 )
 from fastlinalg._cpu._runtime cimport (
+    current_isa,
     finish,
     fl_context,
     fl_status,
@@ -54,7 +56,7 @@ cdef dict COMBINATIONS = numbered(c.fl_combine_names)
 
 
 cdef const c.fl_distance_kernels *kernels_of(Recipe recipe) noexcept:
-    return c.fl_distance_kernels_for(new_context().isa, recipe.metric.single)
+    return c.fl_distance_kernels_for(current_isa(), recipe.metric.single)
 
 
 cdef double largest_in_row(cnp.ndarray a, Py_ssize_t row, double enough) noexcept:
@@ -67,7 +69,7 @@ cdef double largest_in_row(cnp.ndarray a, Py_ssize_t row, double enough) noexcep
     cdef Py_ssize_t columns = a.shape[a.ndim - 1], start = 0, count, k
     cdef fl_matrix source = fl_matrix(a.data, 0, a.strides[a.ndim - 1], element_of(a.descr))
     cdef fl_matrix target = fl_matrix(<char *>values, 0, sizeof(double), FL_FLOAT64)
-    kernels = c.fl_distance_kernels_for(new_context().isa, False)
+    kernels = c.fl_distance_kernels_for(current_isa(), False)
     for k in range(a.ndim - 2, -1, -1):
         source.data += row % a.shape[k] * a.strides[k]
         row //= a.shape[k]
@@ -212,12 +214,24 @@ cdef int run(driver function, c.fl_job *job) except -1:
     return finish(released, function(&context, job))
 
 
-def prepare(Recipe recipe, cnp.ndarray x, cnp.ndarray out):
+cdef cnp.ndarray prepared(Recipe recipe, cnp.ndarray x):
+    if recipe.is_ready(x):
+        return x
+    cdef cnp.ndarray out = empty((<object>x).shape[: x.ndim - 1] + (recipe.width,), recipe.dtype)
     cdef c.fl_job job
     start(&job, recipe, out, 1)
     attach(&job, c.FL_X, x, 1)
     attach(&job, c.FL_OUT, out, 1)
     run(c.fl_prepare, &job)
+    return out
+
+
+cpdef tuple ready(Recipe recipe, cnp.ndarray x, cnp.ndarray y, bint raw_y):
+    """Return both sets as tiles need them: each array itself if possible, or else a copy."""
+    rows = prepared(recipe, x)
+    if y is None or raw_y:
+        return rows, y
+    return rows, rows if y is x else prepared(recipe, y)
 
 
 cdef bint by_segments(c.fl_job job, bint is_paired) except -1:

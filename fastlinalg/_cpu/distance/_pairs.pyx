@@ -20,16 +20,38 @@ from fastlinalg._cpu.distance._shortcuts import shortcut_for
 cnp.import_array()
 
 
+cdef enum:
+    KEPT_RECIPES = 64
+    KEPT_REALS = 1024  # in each array of a recipe that is kept
+
+cdef dict recent_recipes = {}  # by the identity of their metric, which is kept with them
+
+
+cdef Recipe recipe_of(metric, cnp.ndarray x, cnp.ndarray y):
+    """Do as `recipe_for` does, sooner for a metric that the front end has remembered."""
+    cdef Py_ssize_t columns = x.shape[x.ndim - 1]
+    are_bools = cnp.PyArray_ISBOOL(x) and (y is None or cnp.PyArray_ISBOOL(y))
+    key = <size_t><void *>metric, columns, are_bools
+    if (found := recent_recipes.get(key)) is not None:
+        return (<tuple>found)[0]
+    cdef Recipe recipe = recipe_for(metric, x, y)
+    if all([a is None or a.size <= KEPT_REALS for a in (metric.weights, metric.form, metric.box)]):
+        if len(recent_recipes) >= KEPT_RECIPES:
+            recent_recipes.clear()
+        recent_recipes[key] = recipe, metric
+    return recipe
+
+
 def paired(metric, x, y, out):
     """Write the distance from each row of x to its row of y."""
-    recipe = recipe_for(metric, x, y)
+    recipe = recipe_of(metric, x, y)
     _native.paired(recipe, plan_paired(recipe, x, y), x, y, out)
 
 
 def all_pairs(metric, x, y, out):
     """Write the distance from every row of x to every row of y."""
     if cnp.PyArray_SIZE(out):
-        write_all_pairs(recipe_for(metric, x, y), x, y, out)
+        write_all_pairs(recipe_of(metric, x, y), x, y, out)
 
 
 cpdef write_all_pairs(Recipe recipe, x, y, out):
@@ -53,8 +75,9 @@ cpdef write_all_pairs(Recipe recipe, x, y, out):
 
 
 cdef write_slab(Recipe recipe, Plan plan, x, y, out):
-    x, y = _rows.ready(recipe, x, y, plan.raw_y)
-    _native.all_pairs(recipe, plan, x, y, out, shortcut_for(recipe, plan, x, y))
+    x, y = _native.ready(recipe, x, y, plan.raw_y)
+    shortcut = None if plan.shortcut is None else shortcut_for(recipe, plan, x, y)
+    _native.all_pairs(recipe, plan, x, y, out, shortcut)
 
 
 def search(reduce, recipe, x, y, distances, indices, k):
@@ -76,7 +99,7 @@ def search(reduce, recipe, x, y, distances, indices, k):
 
 cdef search_slab(reduce, Recipe recipe, Plan plan, x, y, distances, indices, first):
     if plan.copies:
-        x, y = _rows.ready(recipe, x, y, plan.raw_y)
+        x, y = _native.ready(recipe, x, y, plan.raw_y)
     reduce(recipe, plan, x, y, distances, indices, first, filter_for(recipe, plan, x, y))
 
 

@@ -1,29 +1,12 @@
-"""Rows in the form that the tiles can read, and slabs of them that bound the copies."""
+"""Slabs of rows, which bound the copies that are made of them."""
 
 import itertools
 
-from fastlinalg import _cpu
 from fastlinalg._contract import Array, Shape
-from fastlinalg._cpu.distance import _native
-from fastlinalg._cpu.distance._native import Recipe
 
 Key = tuple[slice, ...]
 
 _ALL = slice(None)
-
-
-def ready(recipe: Recipe, x: Array, y: Array | None, raw_y: bool) -> tuple[Array, Array | None]:
-    """Return both sets as tiles need them: each array itself if possible, or else a copy."""
-
-    def prepared(a: Array) -> Array:
-        if recipe.is_ready(a):
-            return a
-        out = _cpu.empty((*a.shape[:-1], recipe.width), recipe.dtype)
-        _native.prepare(recipe, a, out)
-        return out
-
-    rows = prepared(x)
-    return rows, y if y is None or raw_y else rows if y is x else prepared(y)
 
 
 def _key(rows: Array, box: Key) -> Key:

@@ -8,7 +8,7 @@ import numpy as np
 from fastlinalg import _progress
 from fastlinalg._contract import Array, Shape
 from fastlinalg._cpu import _passes, _runtime
-from fastlinalg._cpu.distance import _native, _rows
+from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import LEAF, Recipe, Tree
 from fastlinalg._cpu.distance._planner import plan_tree
 from fastlinalg._cpu.distance._shortcuts import spread
@@ -24,7 +24,7 @@ def _filled(recipe: Recipe, rows: Array, has_boxes: bool) -> Tree:
         tree.load(recipe, rows, tree.points)
     else:
         for points, part in _passes.slabs(tree.points, rows, core=1):
-            tree.load(recipe, _rows.ready(recipe, part, None, False)[0], points)
+            tree.load(recipe, _native.ready(recipe, part, None, False)[0], points)
     return tree
 
 

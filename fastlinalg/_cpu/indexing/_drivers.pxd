@@ -75,7 +75,8 @@ cdef extern from "drivers/indexing/transfer.h" nogil:
     void fl_nest_add(fl_nest *, fl_axis)
     ptrdiff_t fl_nest_size(const fl_nest *)
     c_bool fl_nest_overlaps(const fl_nest *, ptrdiff_t item_size)
-    fl_status fl_count_parts(fl_context *, const fl_view *, fl_element, fl_part_counts *)
+    fl_status fl_count_parts(fl_context *, const fl_view *, fl_element, c_bool is_mask,
+                             fl_part_counts *)
     fl_status fl_nonzero(fl_context *, const fl_view *, fl_element, const fl_part_counts *,
                          int ndim, const ptrdiff_t *shape, ptrdiff_t **columns, c_bool *changed)
     fl_status fl_count_nonzero(fl_context *, const char *array, fl_element, const fl_nest *,

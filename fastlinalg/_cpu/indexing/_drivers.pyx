@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fastlinalg._contract.indexing import IndexPlan
-from fastlinalg._cpu._passes import converted
+from fastlinalg._cpu import _limits, _passes
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.float cimport DBL_MAX
 
+from fastlinalg._contract.index_plan cimport IndexPlan, new_plan
 from fastlinalg._cpu._array cimport (
     data_of,
     describe_view,
@@ -27,9 +27,9 @@ from fastlinalg._cpu._runtime cimport (
 
 cnp.import_array()
 
-cdef object may_share_memory = np.may_share_memory, INTP = np.dtype(np.intp)
-# malloc recycles blocks of up to 32 MiB, which saves faulting their pages in again.
-cdef Py_ssize_t RECYCLED_INDICES = 1 << 22
+cdef object may_share_memory = np.may_share_memory
+cdef enum:
+    FEW_INDICES = 4  # whose description fits on the stack
 cdef double READS_PER_COPY = 4  # of each scattered slice, that repay putting them in C order first
 cdef dict ACTIONS = {
     "store": FL_STORE, "sum": FL_ADD, "prod": FL_MULTIPLY, "min": FL_MIN, "max": FL_MAX,
@@ -41,7 +41,7 @@ cdef bint is_time(cnp.dtype dtype) noexcept:
     return dtype.type_num in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA)
 
 
-def is_number(cnp.dtype dtype):
+cpdef bint is_number(cnp.dtype dtype) noexcept:
     """Tell whether the kernels can add items of this type, and test them for zero."""
     cdef int number = dtype.type_num
     if number == cnp.NPY_LONGDOUBLE or number == cnp.NPY_CLONGDOUBLE:
@@ -59,7 +59,7 @@ cpdef bint may_overlap(cnp.ndarray a, cnp.ndarray b) except -1:
 cdef cnp.ndarray apart(cnp.ndarray array, cnp.ndarray written):
     """Return `array`, or a copy of it if a write to `written` could change it."""
     if written is not None and may_overlap(array, written):
-        return converted(array, array.dtype)
+        return _passes.converted(array, array.dtype)
     return array
 
 
@@ -83,73 +83,18 @@ def overlaps_itself(cnp.ndarray a):
     return fl_nest_overlaps(&nest, cnp.PyArray_ITEMSIZE(a))
 
 
-cdef class PartCounts:
-    """How many nonzeros an array has, in all and in each of a few parts."""
-
-    cdef fl_part_counts sums
-    cdef readonly ptrdiff_t total
-
-    def __init__(self, cnp.ndarray array):
-        cdef fl_context context = new_context()
-        cdef fl_element element = element_of(array.descr)
-        cdef fl_view view
-        describe_view(&view, array)
-        released = release_gil(cnp.PyArray_SIZE(array))
-        finish(released, fl_count_parts(&context, &view, element, &self.sums))
-        self.total = self.sums.before[self.sums.parts]
-
-
-def nonzero(cnp.ndarray array, PartCounts counts, bint flat, bint stacked):
-    """Return a row of indices for each axis, or one if `flat`; None if the counts do not hold."""
-    cdef tuple shape = (cnp.PyArray_SIZE(array),) if flat else (<object>array).shape
-    cdef cnp.npy_intp total = counts.total
-    if stacked or total > RECYCLED_INDICES:
-        rows = empty((len(shape), total), INTP)
-    else:
-        rows = [cnp.PyArray_EMPTY(1, &total, cnp.NPY_INTP, False) for _ in shape]
-    return rows if write_nonzero(array, counts, shape, list(rows)) else None
-
-
-cpdef bint write_nonzero(cnp.ndarray array, PartCounts counts, tuple shape, list rows) except -1:
-    """Write the nonzeros' coordinates in `shape` to `rows`; return whether the counts held."""
-    cdef fl_context context = new_context()
-    cdef fl_element element = element_of(array.descr)
-    cdef fl_view view
-    cdef ptrdiff_t lengths[FL_MAX_AXES]
-    cdef ptrdiff_t *starts[FL_MAX_AXES]
-    cdef int ndim = len(shape)
-    cdef c_bool changed = False
-    describe_view(&view, array)
-    for axis in range(ndim):
-        lengths[axis] = shape[axis]
-        starts[axis] = <ptrdiff_t *>(<cnp.ndarray?>rows[axis]).data
-    released = release_gil(cnp.PyArray_SIZE(array))
-    status = fl_nonzero(&context, &view, element, &counts.sums, ndim, lengths, starts, &changed)
-    finish(released, status)
-    return not changed
-
-
-def count_nonzero(cnp.ndarray array, cnp.ndarray counts):
-    """Count into a contiguous array, along the axes where that has length 1."""
-    cdef fl_context context = new_context()
-    cdef fl_element element = element_of(array.descr)
-    cdef ptrdiff_t size = cnp.PyArray_SIZE(counts)
-    cdef ptrdiff_t *data = <ptrdiff_t *>counts.data
-    cdef fl_nest axes
-    describe_nest(&axes, array, counts)
-    released = release_gil(cnp.PyArray_SIZE(array) + size)
-    finish(released, fl_count_nonzero(&context, array.data, element, &axes, data, size))
+include "_nonzero.pxi"
 
 
 def whole(a):
     """Return the plan that selects all of an array, as one slice."""
-    return IndexPlan(a, (), (), (), None, None, (), 0, a.shape, True, False)
+    return new_plan(a, (), (), (), 0)
 
 
-cdef new_result(plan, bint keep_order):
+cdef new_result(IndexPlan plan, bint keep_order):
     """Allocate a result in C order, or with its axes in memory as those that they come from are."""
     cdef cnp.ndarray view = plan.view
-    cdef tuple shape = plan.shape
+    cdef tuple shape = plan.result_shape()
     if not keep_order or cnp.PyArray_IS_C_CONTIGUOUS(view):
         return empty(shape, view.descr)
     cdef list steps = [abs(view.strides[i]) or np.inf for i in range(view.ndim)]
@@ -193,7 +138,7 @@ cdef describe_index(fl_index *index, cnp.ndarray values, tuple shape, cnp.ndarra
         fl_view_append(&index.values, shape[axis], broadcast_stride(values, axis, len(shape)))
 
 
-cdef list describe(fl_transfer *transfer, fl_index *described, plan, cnp.ndarray dense,
+cdef list describe(fl_transfer *transfer, fl_index *described, IndexPlan plan, cnp.ndarray dense,
                    cnp.ndarray target):
     """Complete the description of a transfer, with room for its indices in `described`.
 
@@ -202,7 +147,7 @@ cdef list describe(fl_transfer *transfer, fl_index *described, plan, cnp.ndarray
     """
     cdef fl_selection *selection = &transfer.selection
     cdef cnp.ndarray view = plan.view, mask = plan.mask
-    cdef list arrays = [apart(each, target) for each in <tuple>plan.indices]
+    cdef list arrays = [apart(each, target) for each in plan.indices]
     cdef tuple axes = plan.axes, index_shape = plan.index_shape
     transfer.check_first = target is not None
     transfer.array, transfer.dense = view.data, dense.data
@@ -252,15 +197,21 @@ cdef bint run_described(fl_transfer *transfers, int count) except -1:
     return True
 
 
-cdef bint run(fl_transfer *transfer, plan, cnp.ndarray dense, cnp.ndarray target) except -1:
-    cdef fl_index *described = <fl_index *>PyMem_Malloc(len(plan.indices) * sizeof(fl_index))
-    if not described:
-        raise MemoryError()
+cdef bint run(
+    fl_transfer *transfer, IndexPlan plan, cnp.ndarray dense, cnp.ndarray target
+) except -1:
+    cdef fl_index few[FEW_INDICES]
+    cdef fl_index *described = few
+    if len(plan.indices) > FEW_INDICES:
+        described = <fl_index *>PyMem_Malloc(len(plan.indices) * sizeof(fl_index))
+        if not described:
+            raise MemoryError()
     try:
         arrays = describe(transfer, described, plan, dense, target)
         return arrays is not None and run_described(transfer, 1)
     finally:
-        PyMem_Free(described)
+        if described != few:
+            PyMem_Free(described)
 
 
 cdef void prepare(fl_transfer *transfer, fl_action action, cnp.ndarray fields) noexcept:
@@ -272,7 +223,7 @@ cdef void prepare(fl_transfer *transfer, fl_action action, cnp.ndarray fields) n
     transfer.field_count = 0 if fields is None else fields.shape[0] // 2
 
 
-cpdef bint gather(plan, cnp.ndarray out, mode, bint is_new, fields=None) except -1:
+cpdef bint gather(IndexPlan plan, cnp.ndarray out, mode, bint is_new, fields=None) except -1:
     """Copy the selected slices to `out`, which overlaps neither their array nor itself."""
     cdef fl_transfer transfer
     prepare(&transfer, FL_GATHER, fields)
@@ -281,12 +232,12 @@ cpdef bint gather(plan, cnp.ndarray out, mode, bint is_new, fields=None) except 
     return run(&transfer, plan, out, None if is_new else out)
 
 
-def gather_new(plan, mode, bint keep_order):
+def gather_new(IndexPlan plan, mode, bint keep_order):
     """Return the selected slices in a new array, or None if an index is bad."""
     cdef cnp.ndarray view = plan.view, result = new_result(plan, keep_order)
     is_reread = cnp.PyArray_SIZE(result) > READS_PER_COPY * cnp.PyArray_SIZE(view)
     if is_reread and not keep_order and has_scattered_slices(view, plan.axes):
-        plan = plan._replace(view=empty((<object>view).shape, view.descr))
+        plan = plan.with_view(empty((<object>view).shape, view.descr))
         gather(whole(view), plan.view, mode, True)
     return result if gather(plan, result, mode, True) else None
 
@@ -319,7 +270,7 @@ def is_convertible(cnp.ndarray values, conversion):
     return run(&transfer, whole(values), values, None)
 
 
-def store(plan, cnp.ndarray values, conversion, fields):
+def store(IndexPlan plan, cnp.ndarray values, conversion, fields):
     """Store values or their addends; or only the bytes that `fields` lists as starts and ends."""
     cdef fl_transfer transfer
     prepare(&transfer, FL_STORE, fields)
@@ -342,14 +293,14 @@ cdef prepare_step(fl_transfer *transfer, fl_action action, cnp.ndarray view, cnp
         describe_conversion(transfer, conversion, values)
 
 
-def mark(plan):
+def mark(IndexPlan plan):
     """Store True in a new array of booleans, which a bad index or Ctrl-C may leave half done."""
     cdef fl_transfer transfer
     prepare(&transfer, FL_STORE, None)
     return run(&transfer, plan, np.array(True), None)
 
 
-def add(plan, cnp.ndarray values, conversion):
+def add(IndexPlan plan, cnp.ndarray values, conversion):
     """Add `values`: by way of a conversion, or with None as they are."""
     cdef fl_transfer transfer
     cdef cnp.ndarray view = plan.view

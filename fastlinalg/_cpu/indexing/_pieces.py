@@ -36,10 +36,11 @@ def pieces(plan: IndexPlan[Array], dense: Array) -> Iterator[tuple[IndexPlan[Arr
         for middle in itertools.product(*cuts[first : first + len(indexed)]):
             if plan.mask is None:
                 indices = [np.broadcast_to(each, indexed)[(*middle, ...)] for each in plan.indices]
-                part, place, of_view = plan._replace(indices=tuple(indices)), middle, {}
+                part = plan.with_indices(tuple(indices), indices[0].shape if indices else ())
+                place, of_view = middle, {}
             else:
-                counts = _drivers.PartCounts(plan.mask[middle])
-                part = plan._replace(mask=plan.mask[middle], counts=counts)
+                counts = _drivers.count_mask(plan.mask[middle])
+                part = plan.with_mask(plan.mask[middle], counts)
                 place = (slice(done, done := done + counts.total),)
                 of_view = dict(zip(plan.axes, middle, strict=True))
             for after in itertools.product(*cuts[first + len(indexed) :]):
@@ -47,8 +48,7 @@ def pieces(plan: IndexPlan[Array], dense: Array) -> Iterator[tuple[IndexPlan[Arr
                 for axis in plan.axes:
                     key.insert(axis, of_view.get(axis, slice(None)))
                 view, piece = plan.view[(*key, ...)], dense[(*before, *place, *after, ...)]
-                index_shape = piece.shape[first : first + rank]
-                yield part._replace(view=view, index_shape=index_shape, shape=piece.shape), piece
+                yield part.with_view(view), piece
 
 
 def overlap(plan: IndexPlan[Array], read: Array, written: Array) -> bool:

@@ -51,20 +51,14 @@ def _length(plan: IndexPlan[Array]) -> int:
 def _zeros(plan: IndexPlan[Array], dtype: type) -> IndexPlan[Array]:
     """Return the same selection from a vector of zeros, with an item for each slice."""
     _limits.check_size((_length(plan),), dtype)
-    view: Array = np.zeros(_length(plan), dtype)
-    return plan._replace(view=view, axes=(0,), position=0, shape=plan.index_shape)
+    return plan.of_vector(np.zeros(_length(plan), dtype))
 
 
 def _selecting(plan: IndexPlan[Array], key: Array) -> IndexPlan[Array]:
     """Return the plan of a vector of indices, or a mask, along the same axis."""
     if key.dtype == bool:
-        counts = _drivers.PartCounts(key)
-        plan, total = plan._replace(indices=(), mask=key, counts=counts), counts.total
-    else:
-        plan, total = plan._replace(indices=(key,)), len(key)
-    shape = list(plan.view.shape)
-    shape[plan.axes[0]] = total
-    return plan._replace(index_shape=(total,), shape=tuple(shape))
+        return plan.with_mask(key, _drivers.count_mask(key))
+    return plan.with_indices((key,), key.shape)
 
 
 def _repays_marking(plan: IndexPlan[Array]) -> bool:

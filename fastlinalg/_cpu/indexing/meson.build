@@ -2,18 +2,19 @@ py.install_sources(
   '__init__.py',
   '_by_numpy.py',
   '_drivers.pyi',
-  '_nonzero.py',
   '_pieces.py',
   '_reductions.py',
   '_sums.py',
-  '_transfer.py',
+  '_transfer.pyi',
   subdir: 'fastlinalg/_cpu/indexing',
 )
 
-py.extension_module(
-  '_drivers',
-  '_drivers.pyx',
-  dependencies: [indexing_drivers, numpy],
-  subdir: 'fastlinalg/_cpu/indexing',
-  kwargs: extension_defaults,
-)
+foreach name : ['_drivers', '_transfer']
+  py.extension_module(
+    name,
+    name + '.pyx',
+    dependencies: name == '_drivers' ? [indexing_drivers, numpy] : numpy,
+    subdir: 'fastlinalg/_cpu/indexing',
+    kwargs: extension_defaults,
+  )
+endforeach

@@ -5,6 +5,7 @@ from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from fastlinalg._contract.problem cimport Problem
 from fastlinalg._cpu._array cimport (
     data_of,
     element_of,
@@ -22,6 +23,8 @@ from fastlinalg._cpu._runtime cimport (
     new_context,
     release_gil,
 )
+
+import numpy as np
 
 from fastlinalg._contract.linalg import Info
 from fastlinalg._cpu._limits import check_size
@@ -160,11 +163,13 @@ cdef int find_routines(fl_linalg_call *call) except -1:
 
 
 cdef int choose_kernels(
-    fl_linalg_call *call, const fl_context *context, problem, cnp.ndarray a, bint lanes
+    fl_linalg_call *call, const fl_context *context, Problem problem, cnp.ndarray a, bint lanes
 ) except -1:
     """Finish the choice, for a call that has its `a` and `columns`."""
     call.type = element_of(problem.dtype)
-    call.options.below, call.options.above = problem.bandwidths or (0, 0)
+    call.options.below = call.options.above = 0
+    if problem.bandwidths:
+        call.options.below, call.options.above = problem.bandwidths
     if problem.lower:  # the kernels know only upper triangles
         fl_transpose_stack(&call.a)
     cdef unsigned allowed = ALLOWED_REGIMES if lanes else ALLOWED_REGIMES & ~LANES or BLOCKED
@@ -174,7 +179,7 @@ cdef int choose_kernels(
         raise ValueError(f"a is too large for 32-bit pivots; got shape {(<object>a).shape}")
 
 
-cdef bint packs_by_columns(problem, cnp.ndarray a) except -1:
+cdef bint packs_by_columns(Problem problem, cnp.ndarray a) except -1:
     cdef fl_context context = new_context()
     cdef fl_linalg_call call
     describe(&call.a, a, 2, (<object>a).shape[: a.ndim - 2])
@@ -183,7 +188,7 @@ cdef bint packs_by_columns(problem, cnp.ndarray a) except -1:
     return fl_packs_by_rows(&call) == problem.lower
 
 
-def allocate(problem, cnp.ndarray a, bint may_reuse):
+def allocate(Problem problem, cnp.ndarray a, bint may_reuse):
     """Return room for a problem's results, but for a solution.
 
     A first one of the shape of `a` is `a` itself if it may be, or else lies as the kernels hold it,
@@ -205,7 +210,7 @@ def allocate(problem, cnp.ndarray a, bint may_reuse):
 
 
 def run(
-    problem,
+    Problem problem,
     list inputs,
     list outputs,
     cnp.ndarray b,
@@ -253,7 +258,7 @@ def run(
         fl_transpose_stack(&call.x)
     elif lower and call.output_count and outputs[0].shape == (<object>a).shape:
         fl_transpose_stack(&call.outputs[0])
-    call.options.transpose = <bint>problem.transpose != lower
+    call.options.transpose = problem.transpose != lower
     call.options.conjugate = problem.conjugate
     call.options.unit_diagonal = problem.unit_diagonal
     call.options.check_pivots = problem.check_pivots
@@ -262,21 +267,32 @@ def run(
     call.check, call.check_b = <fl_finite_check><int>problem.check, problem.check_b
 
     codes, rcond, b_not_finite = info[:3] if info else (None, None, False)
-    if codes is None:
-        codes = cnp.PyArray_ZEROS(axes, a.shape, cnp.NPY_INT32, False)
-    if rcond is None and problem.check_condition:
-        rcond = cnp.PyArray_EMPTY(axes, a.shape, cnp.NPY_FLOAT64, False)
-    call.info, call.rcond = <int32_t *>data_of(codes), <double *>data_of(rcond)
+    # The info of one matrix gets its arrays only if there is something to report.
+    cdef bint is_single = axes == 0 and codes is None
+    cdef int32_t single_code = 0
+    cdef double single_rcond = 0
+    if is_single:
+        call.info, call.rcond = &single_code, &single_rcond if problem.check_condition else NULL
+    else:
+        if codes is None:
+            codes = cnp.PyArray_ZEROS(axes, a.shape, cnp.NPY_INT32, False)
+        if rcond is None and problem.check_condition:
+            rcond = cnp.PyArray_EMPTY(axes, a.shape, cnp.NPY_FLOAT64, False)
+        call.info, call.rcond = <int32_t *>data_of(codes), <double *>data_of(rcond)
     cdef double steps = size_of(&call.a) + (size_of(&call.x) if call.columns else 0)
     for k in range(call.output_count):
         steps += size_of(&call.outputs[k])
     released = release_gil(steps * max(call.a.rows, call.a.cols))
     finish(released, fl_run_operation(&context, &call))
-    if call.overflow or call.underflow or call.invalid:
+    cdef bint has_exceptions = call.overflow or call.underflow or call.invalid
+    if not (has_exceptions or call.any_info or call.b_not_finite or info):
+        return None
+    if is_single:
+        codes = np.array(single_code, np.int32)
+        rcond = np.array(single_rcond) if problem.check_condition else None
+    if has_exceptions:
         return Info(codes, None, False, (call.overflow, call.underflow, call.invalid))
-    if call.any_info or call.b_not_finite or info:
-        return Info(codes, rcond, b_not_finite or call.b_not_finite)
-    return None
+    return Info(codes, rcond, b_not_finite or call.b_not_finite)
 
 
 def find_structures(cnp.ndarray a, int wanted):

@@ -2,9 +2,9 @@ py.install_sources(
   '__init__.py',
   '_drivers.pyi',
   '_moves.py',
-  '_operations.py',
+  '_operations.pyi',
   '_products.py',
-  '_structure.py',
+  '_structure.pyi',
   subdir: 'fastlinalg/_cpu/linalg',
 )
 
@@ -16,3 +16,13 @@ py.extension_module(
   subdir: 'fastlinalg/_cpu/linalg',
   kwargs: extension_defaults,
 )
+
+foreach name : ['_operations', '_structure']
+  py.extension_module(
+    name,
+    name + '.pyx',
+    dependencies: [runtime, numpy],
+    subdir: 'fastlinalg/_cpu/linalg',
+    kwargs: extension_defaults,
+  )
+endforeach

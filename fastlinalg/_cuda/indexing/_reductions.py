@@ -91,7 +91,7 @@ def reduce(
     if dtype.kind == "c" and reduction not in ("sum", "mean"):
         raise NotImplementedError(f"the {reduction} of complex numbers has no GPU kernel")
     if reduction == "mean" and plan.mask is not None:  # it counts positions
-        plan = plan._replace(indices=(_nonzero.offsets(plan.counts, (1,), 0),), mask=None)
+        plan = plan.with_indices((_nonzero.offsets(plan.counts, (1,), 0),), plan.index_shape)
     scatter = Scatter(plan)
     values = scatter.apart(values)
     if not include_self:

@@ -30,7 +30,7 @@ def cast(values: Any, dtype: DType) -> DeviceArray | Array:
 
 def first_outside(plan: Plan) -> tuple[int, int, int] | None:
     """Look on the host, since this is only for an error's message."""
-    on_host: Any = plan._replace(indices=tuple(map(to_host, plan.indices)))  # type: ignore[arg-type]
+    on_host: Any = plan.with_indices(tuple(map(to_host, plan.indices)), plan.index_shape)
     return _cpu.indexing.first_outside(on_host)
 
 

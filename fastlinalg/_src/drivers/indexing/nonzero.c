@@ -107,17 +107,22 @@ static fl_status scan(fl_context *context, fl_task *task, const scan_job *job,
     const double copying =
         array->strides[last] == size ? fmin(8 / (double)array->shape[last], 3) : 3;
     const double cycles = (double)counts->size * ((double)size / 12 + copying);
-    const size_t buffer = (size_t)(fl_min(FL_SCAN_ITEMS, counts->size) * size);
+    const bool is_read_in_place = last == 0 && array->strides[0] == size;
+    const size_t buffer =
+        is_read_in_place ? 0 : (size_t)(fl_min(FL_SCAN_ITEMS, counts->size) * size);
     const fl_loop loop = {task, job, counts->parts, (cycles + writing_cycles) / counts->parts,
                           buffer};
     return fl_parallel_for(context, &loop);
 }
 
 fl_status fl_count_parts(fl_context *context, const fl_view *array, fl_element element,
-                         fl_part_counts *counts)
+                         bool is_mask, fl_part_counts *counts)
 {
-    const ptrdiff_t parts = fl_min((ptrdiff_t)context->threads * PARTS_PER_THREAD, FL_MAX_PARTS);
     counts->size = fl_view_size(array);
+    const ptrdiff_t parts =
+        !is_mask && counts->size <= FL_SCAN_ITEMS
+            ? 1
+            : fl_min((ptrdiff_t)context->threads * PARTS_PER_THREAD, FL_MAX_PARTS);
     const ptrdiff_t first = array->shape[0];
     const ptrdiff_t slab = fl_max(fl_ceil_div(first, parts),
                                   fl_min(MIN_PART_LENGTH, fl_ceil_div(first, context->threads)));

@@ -15,8 +15,9 @@ typedef struct {
     ptrdiff_t before[FL_MAX_PARTS + 1];
 } fl_part_counts;
 
+/* Even a short mask has several parts, since each item may select a large slice. */
 fl_status fl_count_parts(fl_context *context, const fl_view *array, fl_element element,
-                         fl_part_counts *counts);
+                         bool is_mask, fl_part_counts *counts);
 
 /* Writes the nonzeros' coordinates in an array of `shape`, which has the same size, to one
  * column per axis. If the array no longer fits its counts, sets `*changed` and stays in bounds. */

@@ -92,17 +92,15 @@ static bool is_contiguous(fl_axis axis, const fl_schedule *s)
            (axis.dense_stride == s->dense_size || axis.dense_stride == 0);
 }
 
-static bool has_kernels(ptrdiff_t size) { return size <= FL_MAX_ITEM_SIZE && !(size & (size - 1)); }
-
 /* Copies go by size, not type: a few contiguous items can be one, and an odd item is its bytes. */
 static fl_item_op copy_op(fl_action action, fl_nest *slice, ptrdiff_t size)
 {
-    if (!has_kernels(size)) {
+    if (!fl_has_copy_op(size)) {
         fl_nest_add(slice, (fl_axis){size, 1, 1});
         size = 1;
     }
     if (slice->ndim && slice->axes[0].array_stride == size && slice->axes[0].dense_stride == size &&
-        has_kernels(size * slice->axes[0].length))
+        fl_has_copy_op(size * slice->axes[0].length))
         size *= fl_nest_remove(slice, 0).length;
     return fl_copy_op(action, size);
 }

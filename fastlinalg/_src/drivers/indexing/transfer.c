@@ -10,6 +10,7 @@
 #include "runtime/scratch.h"
 
 enum { BLOCKS_PER_POLL = 4, PARTITIONS_PER_THREAD = 2, SORTING_CYCLES = 8 };
+enum { BRIEF_POSITIONS = 256, BRIEF_BYTES = 8192 };
 
 static const double SHORT_SHARE_CYCLES = 2e6;
 
@@ -55,12 +56,12 @@ static void clear_exceptions(void)
 }
 
 /* To compare a NaN is invalid too, but makes none. */
-static void record_exceptions(const transfer_job *job)
+static void record_exceptions(fl_action action, volatile fl_outcome *outcome)
 {
     if (fetestexcept(FE_OVERFLOW))
-        job->outcome->overflowed = true;
-    if (fetestexcept(FE_INVALID) && job->schedule.op.action < FL_MIN)
-        job->outcome->made_nan = true;
+        outcome->overflowed = true;
+    if (fetestexcept(FE_INVALID) && action < FL_MIN)
+        outcome->made_nan = true;
 }
 
 /* The next block's indices, if they are one plain vector. Fetching them overlaps with this one. */
@@ -186,7 +187,7 @@ static void run_shares(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_work
     for (ptrdiff_t item = begin; item < end && !job->outcome->invalid; item++)
         if (!run_item(job, item, &block, worker))
             job->outcome->invalid = true;
-    record_exceptions(job);
+    record_exceptions(job->schedule.op.action, job->outcome);
 }
 
 static fl_status run_items(fl_context *context, transfer_job *job)
@@ -228,7 +229,7 @@ static void apply_partitions(const void *data, ptrdiff_t begin, ptrdiff_t end, f
                           p->starts[item % owners + 1]);
         }
     }
-    record_exceptions(job);
+    record_exceptions(job->schedule.op.action, job->outcome);
 }
 
 /* They go in rounds, which keep them in the caches and their memory small. */
@@ -271,15 +272,65 @@ static fl_status run_fields(fl_context *context, transfer_job *job, fl_transfer 
     return status;
 }
 
+static bool moves_nothing(const fl_transfer *transfer)
+{
+    const fl_selection *selection = &transfer->selection;
+    for (int i = 0; i < selection->index_count; i++)
+        if (selection->indices[i].axis.extent == 0)
+            return true;
+    return !selection->count || !transfer->item_size || !fl_nest_size(&transfer->slice);
+}
+
+/* Whether it is a few short runs, which take less time than a schedule, scratch and a loop. */
+static bool is_brief(const fl_transfer *transfer)
+{
+    const fl_nest *slice = &transfer->slice;
+    if (transfer->converts || transfer->fields || slice->ndim > 1 ||
+        transfer->dense_slices.ndim > 1 || fl_positions(&transfer->selection) > BRIEF_POSITIONS ||
+        !fl_has_copy_op(transfer->item_size) || moves_nothing(transfer))
+        return false;
+    const ptrdiff_t length = slice->ndim ? slice->axes[0].length : 1;
+    return length <= BRIEF_BYTES &&
+           transfer->selection.count * length * transfer->item_size <= BRIEF_BYTES;
+}
+
+/* All the offsets are one block, so they are checked before the first write. */
+static void run_briefly(fl_isa isa, const fl_transfer *transfer, fl_outcome *outcome)
+{
+    const fl_selection *selection = &transfer->selection;
+    const fl_action action = transfer->op.action;
+    const bool computes = action >= FL_ADD;
+    ptrdiff_t offsets[BRIEF_POSITIONS + FL_SCAN_SLACK];
+    ptrdiff_t work[FL_WORK_BYTES(BRIEF_POSITIONS) / sizeof(ptrdiff_t)];
+    if (fl_select(isa, selection, 0, fl_positions(selection), offsets, work) != selection->count) {
+        outcome->invalid = true;
+        return;
+    }
+    const fl_axis one = {1, 0, 0};
+    const fl_slices slices = {.op =
+                                  computes ? transfer->op : fl_copy_op(action, transfer->item_size),
+                              .array = transfer->array,
+                              .dense = transfer->dense,
+                              .rows = one,
+                              .run = transfer->slice.ndim ? transfer->slice.axes[0] : one,
+                              .count = selection->count,
+                              .offsets = offsets,
+                              .dense_step = transfer->dense_slices.strides[0],
+                              .scale = transfer->scale};
+    if (computes)
+        clear_exceptions();
+    FL_TRANSFER[isa]->apply(&slices);
+    if (computes)
+        record_exceptions(action, outcome);
+}
+
 /* Checks, schedules and allocates. A job with nothing to do is left without scratch. */
 static fl_status start_job(fl_context *context, const fl_transfer *transfer, fl_outcome *outcome,
                            transfer_job *job)
 {
     const fl_selection *selection = &transfer->selection;
     *job = (transfer_job){context->isa, transfer, .outcome = outcome};
-    bool is_empty = !selection->count || !transfer->item_size || !fl_nest_size(&transfer->slice);
-    for (int i = 0; i < selection->index_count; i++)
-        is_empty |= selection->indices[i].axis.extent == 0;
+    const bool is_empty = moves_nothing(transfer);
     fl_status status = FL_OK;
     if (!is_empty && !fl_plan_copies(context, transfer, &job->copies))
         return FL_NO_MEMORY;
@@ -316,6 +367,11 @@ static fl_status run_job(fl_context *context, transfer_job *job, fl_transfer *tr
 fl_status fl_run_transfers(fl_context *context, fl_transfer *transfers, int count,
                            fl_outcome *outcome)
 {
+    /* Tests turn the back-off off to have small calls take the ways of large ones. */
+    if (count == 1 && context->backoff && is_brief(transfers)) {
+        run_briefly(context->isa, transfers, outcome);
+        return FL_OK;
+    }
     transfer_job jobs[FL_MAX_TRANSFERS];
     fl_status status = FL_OK;
     int started = 0;

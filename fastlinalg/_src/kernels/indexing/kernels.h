@@ -51,7 +51,12 @@ typedef struct {
     fl_element array, dense;
 } fl_item_op;
 
-/* Copies go by size, which is a power of two up to FL_MAX_ITEM_SIZE, and not by type. */
+FL_INLINE bool fl_has_copy_op(ptrdiff_t size)
+{
+    return size <= FL_MAX_ITEM_SIZE && !(size & (size - 1));
+}
+
+/* Copies go by such a size, and not by type. */
 FL_INLINE fl_item_op fl_copy_op(fl_action action, ptrdiff_t size)
 {
     const fl_element element =

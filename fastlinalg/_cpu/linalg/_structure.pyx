@@ -1,16 +1,21 @@
+# cython: wraparound=True
 """Finding the structure of matrices, and giving each the operation for its own."""
+
+cimport numpy as cnp
+
+from fastlinalg._contract.problem cimport Problem
 
 import numpy as np
 
-from fastlinalg._contract import Array
-from fastlinalg._contract.linalg import Check, Info, Problem
+from fastlinalg._contract.linalg import Check
 from fastlinalg._cpu import _passes
 from fastlinalg._cpu.linalg import _drivers
 from fastlinalg._cpu.linalg._drivers import DIAGONAL, GENERAL, HERMITIAN, LOWER, TRIDIAGONAL, UPPER
 
-Method = tuple[str, bool, tuple[int, int] | None]  # a problem's operation, `lower` and bandwidths
+cnp.import_array()
 
-_METHODS: dict[int, Method] = {
+# A method is a problem's operation, `lower` and bandwidths.
+cdef dict METHODS = {
     DIAGONAL: ("solve_band", False, (0, 0)),
     UPPER: ("solve_triangular", False, None),
     LOWER: ("solve_triangular", True, None),
@@ -20,24 +25,25 @@ _METHODS: dict[int, Method] = {
 }
 # Triangles are always looked for, since pivoting would lose their digits and their zeros. These
 # only save time, each from an order and a number of elements on.
-_SHORTCUTS = {DIAGONAL: (8, 2500), TRIDIAGONAL: (48, 12_000), HERMITIAN: (48, 1000)}
-_LEAST_ORDER = min(order for order, _ in _SHORTCUTS.values())
+cdef dict SHORTCUTS = {DIAGONAL: (8, 2500), TRIDIAGONAL: (48, 12_000), HERMITIAN: (48, 1000)}
+cdef Py_ssize_t LEAST_ORDER = min([order for order, _ in SHORTCUTS.values()])
+cdef int TRIANGLES = UPPER | LOWER
 
 
-def _pays(structure: int, a: Array) -> bool:
-    order, size = _SHORTCUTS[structure]
+cdef bint pays(structure, a) except -1:
+    order, size = SHORTCUTS[structure]
     return a.shape[-1] >= order and a.size >= size
 
 
-def find_structures(a: Array) -> tuple[Array, int]:
+cpdef tuple find_structures(a):
     """Return a flat array of each matrix's structure, such as UPPER, and the union of them all."""
-    wanted = UPPER | LOWER
-    if a.shape[-1] >= _LEAST_ORDER:
-        wanted += sum([structure for structure in _SHORTCUTS if _pays(structure, a)])
+    cdef int wanted = TRIANGLES
+    if cnp.PyArray_DIM(a, cnp.PyArray_NDIM(a) - 1) >= LEAST_ORDER:
+        wanted += sum([structure for structure in SHORTCUTS if pays(structure, a)])
     return _drivers.find_structures(a, wanted)
 
 
-def _bandwidths(a: Array) -> tuple[Array, Array]:
+cdef tuple bandwidths(a):
     """Return how many diagonals of each matrix lie below and above the main one."""
     before, after = np.empty((2, *a.shape[:-1]), np.intp)  # the zeros at the ends of each row
     for rows, left, right in _passes.slabs(a, before, after, core=1):
@@ -47,23 +53,23 @@ def _bandwidths(a: Array) -> tuple[Array, Array]:
     return (index - before).max(-1, initial=0), (index[::-1] - after).max(-1, initial=0)
 
 
-def _find_bands(a: Array) -> tuple[Array, dict[int, Method]]:
+cdef tuple find_bands(a):
     """Return a flat array of labels, one for each pair of bandwidths, and their methods."""
     n, labels = a.shape[-1], np.empty(a.shape[:-2], np.intp)
     for part, own in _passes.slabs(a, labels, core=2):
-        below, above = _bandwidths(part)
+        below, above = bandwidths(part)
         own[...] = below * n + above
     methods = {}
     for label in np.unique(labels).tolist():
         below, above = divmod(label, n)
         if above == 0 < below or 2 * below + above > n // 2:
-            methods[label] = _METHODS[LOWER if not above else UPPER if not below else GENERAL]
+            methods[label] = METHODS[LOWER if not above else UPPER if not below else GENERAL]
         else:
             methods[label] = "solve_band", False, (below, above)
     return labels.reshape(-1), methods
 
 
-def check_finite(problem: Problem[Array], a: Array) -> Info | None:
+cdef check_finite(Problem problem, a):
     """Look at all of matrices that their operation will not read, if the problem says to."""
     if problem.check != Check.ALL or a.dtype.kind not in "fc" or not a.size:
         return None
@@ -71,27 +77,25 @@ def check_finite(problem: Problem[Array], a: Array) -> Info | None:
     return _drivers.run(check, [a], [], None)
 
 
-def run(
-    problem: Problem[Array], inputs: list[Array], outputs: list[Array], b: Array | None
-) -> Info | None:
+cdef run(Problem problem, list inputs, list outputs, b):
     """Do as `_drivers.run` does, also where the problem leaves the structure to be found."""
     a, is_band = inputs[0], problem.operation == "solve_band"
     if problem.operation != "solve" and not (is_band and problem.bandwidths is None):
         info = check_finite(problem, a) if is_band else None
         return _drivers.run(problem, inputs, outputs, b, info)
-    if is_band and _pays(TRIDIAGONAL, a):
-        labels, methods = _find_bands(a)
+    if is_band and pays(TRIDIAGONAL, a):
+        labels, methods = find_bands(a)
     else:
         labels, present = find_structures(a)
-        if present in _METHODS and present != HERMITIAN:
-            problem.operation, problem.lower, problem.bandwidths = _METHODS[present]
+        if present in METHODS and present != HERMITIAN:
+            problem.operation, problem.lower, problem.bandwidths = METHODS[present]
             return _drivers.run(problem, inputs, outputs, b)
-        methods = {label: _METHODS[label] for label in _METHODS if label & (present | GENERAL)}
+        methods = {label: METHODS[label] for label in METHODS if label & (present | GENERAL)}
 
     info = None
     for label, method in methods.items():
         problem.operation, problem.lower, problem.bandwidths = method
-        is_guess = method is _METHODS[HERMITIAN]
+        is_guess = method is METHODS[HERMITIAN]
         for start in range(0, labels.size, _passes.SLAB):
             chosen = start + np.flatnonzero(labels[start : start + _passes.SLAB] == label)
             if chosen.size:

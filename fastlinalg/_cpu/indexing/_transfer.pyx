@@ -1,19 +1,27 @@
 """Gathering and storing by a plan."""
 
+cimport numpy as cnp
+
+from fastlinalg._contract.index_plan cimport IndexPlan
+
 import functools
-from typing import Any
 
 import numpy as np
 
-from fastlinalg._contract import Array, DType
-from fastlinalg._contract.indexing import Conversion, IndexPlan, Mode
+from fastlinalg._contract.indexing import Conversion
 from fastlinalg._cpu import _passes
 from fastlinalg._cpu.indexing import _by_numpy, _drivers, _pieces
 
-_KERNEL_TYPES = tuple(map(np.dtype, "fdFD"))  # to which the kernels cast as NumPy does
+cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    enum: NPY_ITEM_HASOBJECT
+
+# To these the kernels cast as NumPy does.
+cdef tuple KERNEL_TYPES = tuple(map(np.dtype, "fdFD"))
 
 
-def first_outside(plan: IndexPlan[Array]) -> tuple[int, int, int] | None:
+def first_outside(IndexPlan plan):
     """Return the first index that is out of range, with the caller's axis and its length."""
     if 0 in plan.index_shape:
         return None
@@ -22,29 +30,32 @@ def first_outside(plan: IndexPlan[Array]) -> tuple[int, int, int] | None:
         # NumPy 2.0 can crash when it compares an array with a number outside the array's type.
         wide, least = (np.uint64, 0) if indices.dtype.kind == "u" else (np.int64, -length)
         for (slab,) in _passes.slabs(_passes.distinct(indices)):
-            part: Array = slab.astype(wide)  # a copy, which no other thread can change
+            part = slab.astype(wide)  # a copy, which no other thread can change
             if (outside := part[(part < least) | (part >= length)]).size:
                 return int(outside[0]), caller_axis, length
     return None
 
 
-def gather(plan: IndexPlan[Array], mode: Mode, out: Array | None, keep_order: bool) -> Array | None:
+cdef inline bint has_objects(cnp.ndarray a) noexcept:
+    return cnp.PyDataType_FLAGS(a.descr) & NPY_ITEM_HASOBJECT
+
+
+def gather(IndexPlan plan, mode, out, keep_order):
     """Return the selected slices: in `out`, in the memory order of the array, or in C order."""
-    view = plan.view
     if out is not None:
-        return out if _gather_into(plan, mode, out) else None
-    if view.dtype.hasobject:
+        return out if gather_into(plan, mode, out) else None
+    if has_objects(plan.view):
         return None if mode == "raise" and first_outside(plan) else _by_numpy.gather(plan, mode)
     return _drivers.gather_new(plan, mode, keep_order)
 
 
-def _gather_into(plan: IndexPlan[Array], mode: Mode, out: Array) -> bool:
+def gather_into(IndexPlan plan, mode, out):
     dtype = plan.view.dtype
     overlaps = _pieces.overlap(plan, plan.view, out)
     if out.dtype == dtype and not dtype.hasobject and not overlaps:
-        return _drivers.gather(plan, out, mode, False, _fields(dtype))
+        return _drivers.gather(plan, out, mode, False, fields(dtype))
 
-    def step(plan: IndexPlan[Array], out: Array, *, writes: bool = True) -> bool:
+    def step(plan, out, *, writes=True):
         if (result := gather(plan, mode, None, False)) is None:
             return False
         # A cast that fails must not leave `out` half written.
@@ -62,7 +73,7 @@ def _gather_into(plan: IndexPlan[Array], mode: Mode, out: Array) -> bool:
     return is_valid and _pieces.write(plan, out, step)
 
 
-def cast(values: Any, dtype: DType) -> Array:
+def cast(values, dtype):
     """Convert `values` as an assignment would; if they are many, only see that `store` can."""
     if type(values) is not np.ndarray:
         return np.asarray(values, dtype)
@@ -77,18 +88,18 @@ def cast(values: Any, dtype: DType) -> Array:
     return values
 
 
-def store(plan: IndexPlan[Array], values: Array) -> bool:
+def store(IndexPlan plan, values):
     """Store values that `cast` has returned in the selected slices."""
     dtype = plan.view.dtype
-    if dtype.hasobject:
+    if has_objects(plan.view):
         return not first_outside(plan) and _by_numpy.store(plan, values)
     if values.dtype == dtype:
-        return _drivers.store(plan, values, None, None if dtype.names is None else _fields(dtype))
-    if dtype in _KERNEL_TYPES and values.dtype.kind in "biuf" and _drivers.is_number(values.dtype):
+        return _drivers.store(plan, values, None, None if dtype.names is None else fields(dtype))
+    if dtype in KERNEL_TYPES and values.dtype.kind in "biuf" and _drivers.is_number(values.dtype):
         with np.errstate(all="ignore"):  # `cast` has reported that
             return _drivers.store(plan, values, Conversion(dtype), None)
 
-    def step(plan: IndexPlan[Array], values: Array) -> bool:
+    def step(plan, values):
         return store(plan, _passes.converted(values, dtype))
 
     if _pieces.overlap(plan, values, plan.view):
@@ -97,7 +108,7 @@ def store(plan: IndexPlan[Array], values: Array) -> bool:
 
 
 @functools.lru_cache(64)
-def _fields(dtype: DType) -> Array | None:
+def fields(dtype):
     """Return the start and end of each range of bytes that an assignment writes, or None for all.
 
     A gap in a record may be a field that a view has left out.

@@ -1,0 +1,3 @@
+from fastlinalg._contract import Array
+
+def find_structures(a: Array) -> tuple[Array, int]: ...
