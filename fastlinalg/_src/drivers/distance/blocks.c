@@ -142,6 +142,7 @@ typedef struct {
     fl_worker *worker;
     void *x_sizes, *y_sizes;
     bool scanned;
+    ptrdiff_t compared; /* pairs of rows, until then */
 } measurement;
 
 /* One look at each row settles in bulk what would be flagged pair by pair: that a row has a NaN,
@@ -175,6 +176,20 @@ FL_INLINE bool are_equal(const fl_job *job, const void *x, const void *y)
     return fl_is_power(metric->term) && !memcmp(x, y, (size_t)(metric->width * job->kernels->size));
 }
 
+/* Keeps the flags of the pairs that are not equal rows, and returns their number. */
+static int unequal_pairs(const measurement *state, ptrdiff_t i, ptrdiff_t j, int *flagged, int found,
+                         const void *out)
+{
+    const fl_job *job = state->tiling->job;
+    const fl_matrix *operands = state->block->operands;
+    int left = 0;
+    for (int k = 0; k < found; k++)
+        if (fl_read_real(job, fl_real_at(job, out, flagged[k])) != 0 ||
+            !are_equal(job, fl_row(&operands[FL_X], i), fl_row(&operands[FL_Y], j + flagged[k])))
+            flagged[left++] = flagged[k];
+    return left;
+}
+
 static void measure_flagged(const measurement *state, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count,
                             int *flagged, int found, void *out)
 {
@@ -182,11 +197,7 @@ static void measure_flagged(const measurement *state, ptrdiff_t i, ptrdiff_t j, 
     const fl_job *job = tiling->job;
     const fl_matrix *operands = state->block->operands;
     const fl_matrix x = fl_repeated_row(operands[FL_X], i), y = fl_submatrix(operands[FL_Y], j, 0);
-    int left = 0;
-    for (int k = 0; k < found; k++)
-        if (fl_read_real(job, fl_real_at(job, out, flagged[k])) != 0 ||
-            !are_equal(job, fl_row(&x, 0), fl_row(&y, flagged[k])))
-            flagged[left++] = flagged[k];
+    const int left = unequal_pairs(state, i, j, flagged, found, out);
     if (!job->shortcut)
         fl_recompute_listed(&tiling->stream, x, y, count, flagged, left, out, state->worker);
     for (int k = 0; job->shortcut && k < left; k++)
@@ -213,7 +224,10 @@ static void write_distances(void *argument, ptrdiff_t i, ptrdiff_t j, fl_run *ru
     }
 
     int flagged[FL_MAX_BLOCK_COLUMNS];
-    const int found = job->kernels->finish(tiling->metric, run, out, flagged);
+    int found = job->kernels->finish(tiling->metric, run, out, flagged);
+    /* A few equal rows, such as those on a diagonal, are compared sooner than all are scanned. */
+    if (found && !run->x_size && (state->compared += found) <= block->rows + block->columns)
+        found = unequal_pairs(state, i, j, flagged, found, out);
     if (found && !run->x_size) {
         scan_rows(state);
         write_distances(state, i, j, run);
@@ -232,7 +246,7 @@ void fl_measure_block(const fl_tiling *tiling, const fl_pair_block *block, fl_ma
 {
     char *scratch = worker->scratch;
     measurement state = {
-        tiling, block, out, worker, scratch + tiling->x_sizes, scratch + tiling->y_sizes, false};
+        tiling, block, out, worker, scratch + tiling->x_sizes, scratch + tiling->y_sizes, false, 0};
     if (fl_tile_drops_nan(tiling->metric->term))
         scan_rows(&state);
     fl_sum_block(tiling, block, write_distances, &state, worker);

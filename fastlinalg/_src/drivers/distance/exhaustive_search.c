@@ -15,6 +15,8 @@ enum { BUFFERED_PAIRS = 1 << 13 };
 /* Measuring a row on its own costs as much as so many rows together. Where more than one in so
  * many would pass, as among the first for each row kept, the filter is therefore left out. */
 enum { ROWS_PER_SINGLE = 8 };
+/* Short rows that pass are copied side by side and measured together, up to so many. */
+enum { MOST_LISTED = 16, LISTED_ROW_BYTES = 512 };
 enum { MOST_SEEDED = 1 << 12 }; /* rows kept */
 enum { COMPACTED_BYTES = 4 << 20 };
 
@@ -33,8 +35,9 @@ typedef struct {
     fl_stream stream;
     ptrdiff_t parts, blocks, rows, columns;
     ptrdiff_t unfiltered; /* rows at the start of a part */
+    ptrdiff_t most_listed;
     bool seeds, compacts;
-    size_t queries, states, distances, sample, repeats, compacted;
+    size_t queries, states, distances, listed, sample, repeats, compacted;
     size_t x_chunk, y_chunk, y_block; /* for raw rows */
 } search;
 
@@ -97,6 +100,12 @@ static fl_matrix distance_buffer(const block_search *state, ptrdiff_t row_length
                        element};
 }
 
+FL_INLINE void set_bound(filtered_query *own, double bound)
+{
+    own->is_stale |= bound != own->bound;
+    own->bound = bound;
+}
+
 /* Hands a query its distances to the block's rows from `first` on, but for the one to itself. */
 static void reduce(const block_search *state, filtered_query *own, fl_matrix distances,
                    ptrdiff_t first, ptrdiff_t count)
@@ -109,10 +118,7 @@ static void reduce(const block_search *state, filtered_query *own, fl_matrix dis
         reduction->take(&own->query, &distances, itself, index, NULL);
         distances = fl_submatrix(distances, 0, skipped = itself + 1);
     }
-    const double bound =
-        reduction->take(&own->query, &distances, count - skipped, index + skipped, NULL);
-    own->is_stale |= bound != own->bound;
-    own->bound = bound;
+    set_bound(own, reduction->take(&own->query, &distances, count - skipped, index + skipped, NULL));
 }
 
 /* Measures the block's rows from `first` on. */
@@ -125,26 +131,57 @@ static void measure_rest(block_search *state, ptrdiff_t row, ptrdiff_t first)
     reduce(state, &state->queries[row], distances, first, count);
 }
 
-/* Returns whether the row was nearer than the bound. */
-static bool measure_single(block_search *state, ptrdiff_t row, ptrdiff_t place)
+static fl_matrix ready_row(block_search *state, ptrdiff_t place)
 {
+    if (++state->singles > state->columns / 2 || !state->plan->job->plan.raw_y)
+        ready_block(state);
+    if (state->ready_y.data)
+        return fl_submatrix(state->ready_y, place, 0);
+    return ready_rows(state, FL_Y, fl_submatrix(state->operands[FL_Y], state->j + place, 0), 1,
+                      state->plan->y_chunk);
+}
+
+FL_INLINE ptrdiff_t place_of(const block_search *state, ptrdiff_t pair)
+{
+    return state->places ? state->places[pair] : pair;
+}
+
+/* Writes the distances of the listed pairs of a run. */
+static void measure_listed(block_search *state, ptrdiff_t row, const fl_run *run,
+                           const ptrdiff_t pairs[], ptrdiff_t count, fl_matrix distances)
+{
+    const search *plan = state->plan;
+    const fl_job *job = plan->job, *filter = &plan->filter.job;
+    if (plan->filter.is_exact && fl_counts_bits(job->metric.term) && job->metric.combine == FL_SUM) {
+        for (ptrdiff_t k = 0; k < count; k++)
+            fl_write_result(job, fl_submatrix(distances, 0, k).data,
+                            fl_read_real(filter, fl_real_at(filter, run->sums, pairs[k])));
+        return;
+    }
+    fl_matrix y = fl_working_matrix(job, fl_scratch(state->worker, plan->listed), job->metric.width);
+    if (count == 1)
+        y = ready_row(state, place_of(state, pairs[0]));
+    for (ptrdiff_t k = 0; count > 1 && k < count; k++)
+        memcpy(fl_row(&y, k), ready_row(state, place_of(state, pairs[k])).data, (size_t)y.row_stride);
+    fl_stream_into(&plan->stream, ready_query(state, row), y, count, distances, state->worker);
+}
+
+/* Hands a query those pairs, and returns how many were nearer than its bound. */
+static ptrdiff_t reduce_listed(block_search *state, ptrdiff_t row, const fl_run *run,
+                               const ptrdiff_t pairs[], ptrdiff_t count)
+{
+    const fl_reduction *reduction = state->plan->reduction;
     filtered_query *own = &state->queries[row];
     const fl_matrix distances = distance_buffer(state, 0);
-    if (++state->singles > state->columns / 2)
-        ready_block(state);
-    const fl_matrix y =
-        state->ready_y.data
-            ? fl_submatrix(state->ready_y, place, 0)
-            : ready_rows(state, FL_Y, fl_submatrix(state->operands[FL_Y], state->j + place, 0), 1,
-                         state->plan->y_chunk);
-    const fl_job *job = state->plan->job;
-    double real;
-    fl_stream_pairs(&state->plan->stream, ready_query(state, row), y, 1, &real, state->worker);
-    fl_write_result(job, distances.data, fl_read_real(job, &real));
-    const double distance = fl_distance_at(&distances, 0), bound = own->bound;
-    if (distance < bound || isnan(bound))
-        reduce(state, own, distances, place, 1);
-    return distance < bound;
+    measure_listed(state, row, run, pairs, count, distances);
+    ptrdiff_t indices[MOST_LISTED], nearer = 0;
+    for (ptrdiff_t k = 0; k < count; k++) {
+        indices[k] = reduction->first_index + state->j + place_of(state, pairs[k]);
+        nearer += fl_distance_at(&distances, k) < own->bound;
+    }
+    if (nearer > 0 || isnan(own->bound))
+        set_bound(own, reduction->take(&own->query, &distances, count, 0, indices));
+    return nearer;
 }
 
 /* Measures every `step`th row of Y in [j, end). Lowers the query's ceiling by them if they are
@@ -201,33 +238,49 @@ static double limit_of(const search *plan, filtered_query *own)
     return own->limit;
 }
 
+/* Lists some pairs from `*next` on that pass the filter, but for a query's with itself. */
+static ptrdiff_t list_passing(const block_search *state, const filtered_query *own,
+                              const fl_run *run, ptrdiff_t *next, ptrdiff_t pairs[])
+{
+    const search *plan = state->plan;
+    const fl_filter *filter = &plan->filter;
+    const ptrdiff_t itself =
+        plan->job->same_rows ? own->query.i - plan->reduction->first_index - state->j : -1;
+    ptrdiff_t count = 0;
+    for (; count < plan->most_listed && *next < run->count; ++*next) {
+        *next = filter->job.kernels->next_within(filter->tiling.metric, run, *next, own->limit);
+        if (*next < run->count && place_of(state, *next) != itself)
+            pairs[count++] = *next;
+    }
+    return count;
+}
+
 /* Measures the rows that pass the filter. */
 static void refine(void *argument, ptrdiff_t row, ptrdiff_t unused, fl_run *run)
 {
     (void)unused;
     block_search *state = argument;
     const search *plan = state->plan;
-    const fl_filter *filter = &plan->filter;
     filtered_query *own = &state->queries[row];
-    for (ptrdiff_t next = 0, passed = 0, nearer = 0; limit_of(plan, own) != -INFINITY; next++) {
-        next = filter->job.kernels->next_within(filter->tiling.metric, run, next, own->limit);
-        if (next == run->count)
+    ptrdiff_t next = 0, passed = 0, nearer = 0, pairs[MOST_LISTED];
+    while (next < run->count && limit_of(plan, own) != -INFINITY) {
+        const ptrdiff_t count = list_passing(state, own, run, &next, pairs);
+        if (count == 0)
             return;
-        const ptrdiff_t place = state->places ? state->places[next] : next;
-        if (passed++ > 8 + 2 * next / ROWS_PER_SINGLE) {
+        if (passed > 8 + 2 * pairs[0] / ROWS_PER_SINGLE) {
             const bool approaches = 2 * nearer > passed;
             if (!(approaches && plan->seeds && isnan(own->ceiling))) {
-                state->in_vain += approaches ? 0 : (run->count - next) / ROWS_PER_SINGLE;
-                measure_rest(state, row, place);
+                state->in_vain += approaches ? 0 : (run->count - pairs[0]) / ROWS_PER_SINGLE;
+                measure_rest(state, row, place_of(state, pairs[0]));
                 return;
             }
             seed(state, row);
             passed = nearer = 0;
         }
-        if (measure_single(state, row, place))
-            nearer++;
-        else
-            state->in_vain++;
+        const ptrdiff_t kept = reduce_listed(state, row, run, pairs, count);
+        passed += count;
+        nearer += kept;
+        state->in_vain += count - kept;
     }
 }
 
@@ -291,18 +344,17 @@ static void measure_block(block_search *state, bool by_columns)
             fl_cancelled(state->worker))
             return;
         const fl_matrix x = ready_queries(state, row, count);
-        const fl_matrix buffer = distance_buffer(state, by_columns ? count : columns);
-        const fl_matrix distances = by_columns ? fl_transposed_matrix(buffer) : buffer;
+        const fl_matrix buffer = distance_buffer(state, columns);
         for (ptrdiff_t j = 0; by_columns && j < columns; j++)
-            fl_stream_into(stream, x, fl_repeated_row(y, j), count, fl_submatrix(buffer, j, 0),
-                           state->worker);
+            fl_stream_into(stream, x, fl_repeated_row(y, j), count,
+                           fl_submatrix(fl_transposed_matrix(buffer), j, 0), state->worker);
         for (ptrdiff_t j = 0; !by_columns && j < columns; j += stream->chunk)
             for (ptrdiff_t i = 0; i < count; i++)
                 fl_stream_into(stream, fl_repeated_row(x, i), fl_submatrix(y, j, 0),
                                fl_min(stream->chunk, columns - j), fl_submatrix(buffer, i, j),
                                state->worker);
         for (ptrdiff_t i = 0; i < count; i++)
-            reduce(state, &state->queries[row + i], fl_submatrix(distances, i, 0), 0, columns);
+            reduce(state, &state->queries[row + i], fl_submatrix(buffer, i, 0), 0, columns);
     }
 }
 
@@ -406,6 +458,11 @@ static size_t plan_scratch(search *plan)
         return bytes;
 
     fl_plan_filter(&plan->filter, job, rows, columns, &bytes);
+    /* A list is made under one limit, which for few neighbours would soon have fallen. */
+    plan->most_listed = row_bytes > LISTED_ROW_BYTES ? 1
+                        : kept > 0                   ? fl_min(1 + kept, MOST_LISTED)
+                                                     : MOST_LISTED;
+    plan->listed = fl_reserve(&bytes, MOST_LISTED * LISTED_ROW_BYTES);
     plan->seeds = kept > 0 && kept <= MOST_SEEDED;
     plan->sample = fl_reserve(&bytes, plan->seeds * (kept + 1) * (ptrdiff_t)sizeof(neighbour));
     const bool has_room = plan->filter.job.plan.raw_y;

@@ -69,12 +69,4 @@ FL_INLINE void offer(neighbour_heap *best, neighbour entry)
         replace_worst(best, entry);
 }
 
-FL_INLINE neighbour take_worst(neighbour_heap *best)
-{
-    const neighbour worst = best->entries[0];
-    best->count--;
-    replace_worst(best, best->entries[best->count]);
-    return worst;
-}
-
 #endif

@@ -4,6 +4,7 @@
 #define FL_DISTANCE_SEARCH_H
 
 #include "drivers/distance/job.h"
+#include "kernels/distance/selection.h"
 
 /* Row i of X, in one part of Y. */
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct fl_reduction {
                    ptrdiff_t first, const ptrdiff_t *indices);
     void (*finish)(const fl_job *job, const fl_query *query, fl_worker *worker);
     ptrdiff_t first_index; /* of Y's rows */
+    fl_selection *select;  /* for the result's type, if the reduction needs it */
 } fl_reduction;
 
 FL_INLINE double fl_distance_at(const fl_matrix *distances, ptrdiff_t column)
@@ -38,7 +40,7 @@ void fl_sort_by_index(ptrdiff_t indices[], char *distances, ptrdiff_t size, ptrd
                       fl_worker *worker);
 
 /* The reduction of fl_nearest. */
-fl_reduction fl_nearest_reduction(ptrdiff_t k, ptrdiff_t first_index);
+fl_reduction fl_nearest_reduction(const fl_job *job, ptrdiff_t k, ptrdiff_t first_index);
 
 /* The source that looks at every row, in each of `parts` equal parts of Y. */
 fl_status fl_search_exhaustively(fl_context *context, fl_job *job, const fl_reduction *reduction,

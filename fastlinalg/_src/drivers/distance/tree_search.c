@@ -183,9 +183,13 @@ static bool offer_repeated(walker *own)
     const tree_plan *plan = own->plan;
     const fl_job *job = plan->job;
     const ptrdiff_t k = plan->reduction.kept;
-    if (own->repeated < 0 || memcmp(own->probe.point, fl_scratch(own->worker, plan->repeated_point),
-                                    (size_t)(job->metric.width * job->kernels->size)))
+    if (own->repeated < 0)
         return false;
+    const void *repeated = fl_scratch(own->worker, plan->repeated_point);
+    for (ptrdiff_t c = 0; c < job->metric.width; c++) /* by value, since zeros have two signs */
+        if (fl_read_real(job, fl_real_at(job, own->probe.point, c)) !=
+            fl_read_real(job, fl_real_at(job, repeated, c)))
+            return false;
     const fl_matrix zeros = fl_submatrix(job->operands[FL_OUT], own->repeated, 0);
     const ptrdiff_t *indices = fl_row(&job->operands[FL_INDICES], own->repeated);
     for (ptrdiff_t j = 0; job->same_rows && j < k; j++)
@@ -426,7 +430,7 @@ fl_status fl_nearest_in_tree(fl_context *context, fl_job *job, const fl_tree_sea
                                 .visit_leaf = offer_leaf,
                                 .visit_node = offer_node,
                                 .flush = offer_pending},
-                      .reduction = fl_nearest_reduction(k, 0),
+                      .reduction = fl_nearest_reduction(job, k, 0),
                       .ceiling = ceiling};
     return run(context, job, search, &plan, (double)k);
 }

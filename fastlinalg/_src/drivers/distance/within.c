@@ -2,8 +2,10 @@
 #include <math.h>
 
 #include "drivers/distance/search.h"
+#include "simd/bytes.h"
 
 enum { RANKED = 48, SORTED_PER_POLL = 1 << 14 };
+enum { MAPPED_RANGE = 1 << 13, MOST_MAPPED = 1 << 10 };
 
 typedef struct {
     fl_reduction reduction;
@@ -90,6 +92,30 @@ FL_INLINE void sort_few(ptrdiff_t size, ptrdiff_t indices[], char *distances, pt
     }
 }
 
+/* Indices that lie close together are marked in a bitmap, and read back from it in order. */
+FL_INLINE void sort_by_bitmap(ptrdiff_t size, ptrdiff_t indices[], char *distances, ptrdiff_t count,
+                              ptrdiff_t least, ptrdiff_t range)
+{
+    uint64_t words[MAPPED_RANGE / 64];
+    uint16_t places[MAPPED_RANGE];
+    char values[MOST_MAPPED * sizeof(double)];
+    memset(words, 0, (size_t)fl_ceil_div(range, 64) * sizeof *words);
+    if (size)
+        memcpy(values, distances, (size_t)(count * size));
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const size_t key = (size_t)(indices[i] - least);
+        words[key / 64] |= (uint64_t)1 << key % 64;
+        places[key] = (uint16_t)i;
+    }
+    for (ptrdiff_t first = 0, i = 0; first < range; first += 64)
+        for (uint64_t bits = words[first / 64]; bits; bits &= bits - 1, i++) {
+            const ptrdiff_t key = first + lowest_bit(bits);
+            indices[i] = least + key;
+            if (size)
+                memcpy(distances + i * size, values + places[key] * size, (size_t)size);
+        }
+}
+
 FL_INLINE void swap(ptrdiff_t size, ptrdiff_t indices[], char *distances, ptrdiff_t a, ptrdiff_t b)
 {
     ptrdiff_t index;
@@ -110,10 +136,16 @@ FL_INLINE ptrdiff_t halve(ptrdiff_t size, ptrdiff_t indices[], char *distances, 
         least = fl_min(least, indices[i]);
         most = fl_max(most, indices[i]);
     }
-    if (!ascends && count <= RANKED)
-        sort_few(size, indices, distances, count);
-    if (ascends || count <= RANKED)
+    if (ascends)
         return 0;
+    if (most - least < fl_min(MAPPED_RANGE, count * count) && count <= MOST_MAPPED) {
+        sort_by_bitmap(size, indices, distances, count, least, most - least + 1);
+        return 0;
+    }
+    if (count <= RANKED) {
+        sort_few(size, indices, distances, count);
+        return 0;
+    }
     for (ptrdiff_t i = 0; i < count; i++) {
         const bool is_lower = indices[i] <= least + (most - least) / 2;
         swap(size, indices, distances, i, lower);
@@ -122,15 +154,20 @@ FL_INLINE ptrdiff_t halve(ptrdiff_t size, ptrdiff_t indices[], char *distances, 
     return lower < count ? lower : 0;
 }
 
+/* Apart, so that its buffers are not on the stack at every level of the recursion. */
+FL_NOINLINE ptrdiff_t halve_any(ptrdiff_t size, ptrdiff_t indices[], char *distances, ptrdiff_t count)
+{
+    return size == 0               ? halve(0, indices, NULL, count)
+           : size == sizeof(float) ? halve(sizeof(float), indices, distances, count)
+                                   : halve(sizeof(double), indices, distances, count);
+}
+
 void fl_sort_by_index(ptrdiff_t indices[], char *distances, ptrdiff_t size, ptrdiff_t count,
                       fl_worker *worker)
 {
     if (count > SORTED_PER_POLL && fl_cancelled(worker))
         return;
-    const ptrdiff_t lower = size == 0 ? halve(0, indices, NULL, count)
-                            : size == sizeof(float)
-                                ? halve(sizeof(float), indices, distances, count)
-                                : halve(sizeof(double), indices, distances, count);
+    const ptrdiff_t lower = halve_any(size, indices, distances, count);
     if (lower > 0) {
         fl_sort_by_index(indices, distances, size, lower, worker);
         fl_sort_by_index(indices + lower, size ? distances + lower * size : NULL, size,

@@ -6,6 +6,7 @@ sources = files(
   'pair_gradient.c',
   'pairs.c',
   'recompute.c',
+  'selection.c',
   'table.c',
   'thresholds.c',
   'ties.c',

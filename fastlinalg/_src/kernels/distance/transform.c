@@ -170,14 +170,23 @@ static void bytes_to_bits(const char *from, ptrdiff_t columns, char *to)
     }
 }
 
-static void copy_packed_bits(const fl_metric *metric, const char *from, ptrdiff_t step, char *to)
+/* A word at a time, since rows are often shorter than a call of memcpy is worth. */
+FL_INLINE void copy_packed_bits(const char *from, ptrdiff_t step, ptrdiff_t columns, char *to)
 {
-    if (metric->width > 0)
-        memset(to + (metric->width - 1) * sizeof(real), 0, sizeof(real));
-    if (step == 1)
-        memcpy(to, from, (size_t)metric->columns);
-    for (ptrdiff_t k = 0; step != 1 && k < metric->columns; k++)
-        to[k] = from[k * step];
+    enum { WORD = sizeof(real) };
+    ptrdiff_t k = 0;
+    for (; k + WORD <= columns; k += WORD)
+        if (step == 1)
+            memcpy(to + k, from + k, WORD);
+        else
+            FL_UNROLL_FOR (int b = 0; b < WORD; b++)
+                to[k + b] = from[(k + b) * step];
+    real_bits last = 0;
+    FL_UNROLL_FOR (int b = 0; b < WORD - 1; b++)
+        if (k + b < columns)
+            last |= (real_bits)(uint8_t)from[(k + b) * step] << 8 * b;
+    if (k < columns)
+        memcpy(to + k, &last, WORD);
 }
 
 /* Long division in base 2. Each step subtracts a multiple of the length that is within a factor of
@@ -219,7 +228,7 @@ void KERNEL(transform)(const fl_metric *metric, const fl_matrix *from, ptrdiff_t
             wrap(metric->box, fl_row(from, i), metric->columns, fl_row(to, i));
     else if (metric->transform == FL_PACKED_BITS)
         for (ptrdiff_t i = 0; i < count; i++)
-            copy_packed_bits(metric, fl_row(from, i), from->column_stride, fl_row(to, i));
+            copy_packed_bits(fl_row(from, i), from->column_stride, rows.columns, fl_row(to, i));
     else if (fl_packs_bytes(metric, from))
         for (ptrdiff_t i = 0; i < count; i++)
             bytes_to_bits(fl_row(from, i), metric->columns, fl_row(to, i));

@@ -2,9 +2,8 @@
  * BlockQuicksort, and the depth-first search of Friedman, Bentley and Finkel. */
 #include "kernels/distance/tree.h"
 
+#include "kernels/distance/ranks.h"
 #include "simd/bytes.h"
-#include "simd/composite.h"
-#include "simd/shuffle.h"
 
 enum { BLOCK = 256, GROUP_VECS = FL_FANOUT / VEC_LANES, LEAF_VECS = FL_LEAF / VEC_LANES };
 
@@ -12,8 +11,6 @@ FL_INLINE real *column_of(const fl_tree *tree, ptrdiff_t axis)
 {
     return (real *)tree->columns + axis * tree->stride;
 }
-
-FL_INLINE real least_of(vec a) { return -vec_first(vec_max_across(vec_neg(a))); }
 
 static bool bounds(const fl_tree *tree, ptrdiff_t begin, ptrdiff_t end, void *low, void *high)
 {
@@ -125,27 +122,6 @@ FL_INLINE vec add_coordinate(fl_term norm, vec sum, vec size, vec scale)
     return norm == FL_SQUARE ? vec_muladd(size, size, sum)
            : norm == FL_ABS  ? vec_add(sum, size)
                              : vec_max(sum, size);
-}
-
-/* The k-th least of some norms, which are followed by a vector of infinities. Each is ranked by
- * counting, which takes no branch. */
-FL_INLINE real kth_least(const real norms[], ptrdiff_t count, ptrdiff_t k)
-{
-    const vec one = vec_splat(1), infinity = vec_splat((real)INFINITY);
-    vec least = infinity;
-    for (ptrdiff_t i = 0; i < count; i += VEC_LANES) {
-        const vec own = vec_load(norms + i);
-        vec ranks[2] = {one, vec_zero()};
-        if (k > 1) {
-            ranks[0] = vec_zero();
-            for (ptrdiff_t j = 0; j < count; j += 2)
-                FL_UNROLL_FOR (int c = 0; c < 2; c++)
-                    ranks[c] = vec_add_where(vec_le(vec_splat(norms[j + c]), own), ranks[c], one);
-        }
-        const mask enough = vec_le(vec_splat((real)k), vec_add(ranks[0], ranks[1]));
-        least = vec_min(least, vec_select(enough, own, infinity));
-    }
-    return least_of(least);
 }
 
 /* Adds a leaf's points to the candidates, and drops those that can no longer be kept. */
