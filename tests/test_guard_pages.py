@@ -222,12 +222,14 @@ def test_distances_through_dot_products(check, dtype):
     x = reference.normal(521, 371).astype(dtype)
     check(distance.pdist, x, dtype=dtype)
     check(distance.nearest, x, metric="cosine", dtype=dtype)
+    check(distance.nearest, x, k=3, dtype=dtype)
 
 
 @pytest.mark.parametrize("dtype", "fd")
 def test_split_rows_and_right_angles(check, rng, dtype):
     x = (reference.normal(131, 7) + 1e4 * (np.arange(131) % 2)[:, None]).astype(dtype)
     check(distance.pdist, x, "mahalanobis", VI=np.eye(7, dtype=dtype), dtype=dtype)
+    check(distance.pdist, rng.integers(2**62, size=(263, size(rng, 3))), dtype=dtype)
     sparse = np.where(rng.random(x.shape) < 0.3, x, 0)
     check(distance.cdist, sparse[:9], sparse, "cosine", dtype=dtype)
 

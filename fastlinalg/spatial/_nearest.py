@@ -66,7 +66,7 @@ def nearest(
     _arguments.check_length((XA, XB), kwargs.get("boxsize"), "boxsize")
     shape = _calls.shape_of_pairs(x, x if y is None else y, ("XA", "XB"))
     batch, k = shape[:-2], _arguments.checked_k(k, shape[-1], y is None)
-    parsed, needs_bits, _ = _calls.check_call(backend, metric, kwargs, dtype, (x, y))
+    parsed, needs_bits, is_direct = _calls.check_call(backend, metric, kwargs, dtype, (x, y))
 
     distances = backend.empty((*shape[:-1], k), np.dtype(dtype))
     indices = backend.empty(distances.shape, np.intp)
@@ -75,6 +75,9 @@ def nearest(
     if parsed is None or (needs_bits and not _metrics.is_binary(x, y)):
         for index, a, b in _progress.steps(_estimates.entries(x, y, batch), math.prod(batch)):
             _handover.nearest(metric, a, b, distances[index], indices[index], kwargs)
+        return distances, indices
+    if is_direct:
+        backend.distance.nearest(parsed, x, y, distances, indices)
         return distances, indices
     kernels, x, y = _wide.kernels_for(backend, parsed, x, y)
     parts = _estimates.complete(parsed, x, y, batch)

@@ -17,6 +17,7 @@ from fastlinalg._cpu import _passes
 RATIOS = ("braycurtis", "canberra")
 _BLOCK_VALUES = 1 << 17
 _SPARE_NEIGHBOURS = 4  # among which to find one that is surely farther than those wanted
+_SPLIT_COLUMNS = 8  # among so few, enough pairs are close to repay tiles of twice the width
 _TRUSTED = 2.0**46  # times its error, from which a distance has the accuracy that is promised
 
 
@@ -195,6 +196,13 @@ class ByRounding(ByDifferences):
 
     def all_pairs(self, metric: Metric, x: Array, y: Array | None, out: Array) -> None:
         """Write the distance from every row of x to every row of y; condensed, if y is None."""
+        is_square = metric.weights is None and (metric.p == 2 or x.shape[-1] == 1)
+        sets = [x] if y is None else [x, y]
+        are_few = x.shape[-1] <= _SPLIT_COLUMNS and all(a.size <= _passes.SLAB for a in sets)
+        if is_square and are_few and all(a.dtype.kind in "iu" for a in sets):
+            root = 1 if metric.name == "sqeuclidean" else 2
+            _cpu.distance.all_pairs_of_integers(root, x, y, out)
+            return
         self.kernels.all_pairs(metric, *self._rounded, out)
         least, flat = np.float64(self._norm(metric, self._errors * _TRUSTED)), out.reshape(-1)
         rows = np.arange(len(x))

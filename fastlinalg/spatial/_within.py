@@ -15,10 +15,18 @@ from fastlinalg.spatial._metrics import MetricLike
 from fastlinalg.spatial._wide_kernels import ByRounding
 
 _BLOCK_PAIRS = 1 << 20
+_SIMPLE_RADII = 1e-30, 1e15  # which any type holds without a warning
 
 
 def checked_radii(value: object, name: str, shape: Shape, dtype: DType) -> Array:
     """Return a radius for each query, as the greatest number of `dtype` that is no greater."""
+    if isinstance(value, float | int) and (
+        value == 0 or _SIMPLE_RADII[0] < value < _SIMPLE_RADII[1]
+    ):
+        radius = np.array(value, dtype)
+        if radius.item() > value:
+            np.nextafter(radius, radius.dtype.type(0), out=radius)
+        return np.ndarray(shape, dtype, radius.tobytes(), 0, (0,) * len(shape))
     given = _arguments.real_array(_cpu, _backend.on_host(value), name).astype(float, copy=False)
     if np.isnan(given).any():
         raise ValueError(f"{name} must not be NaN")
@@ -76,7 +84,7 @@ def search(
     """Do the work of `within`, for one set or two."""
     backend, x, y = _calls.sets(values, ("XA", "XB"), metric)
     shape = _calls.shape_of_pairs(x, x if y is None else y, ("XA", "XB"))
-    parsed, needs_bits, _ = _calls.check_call(backend, metric, options, dtype, (x, y))
+    parsed, needs_bits, is_direct = _calls.check_call(backend, metric, options, dtype, (x, y))
     if (definition := _metrics.lookup(metric)) and definition.takes_box:  # which gives lengths
         _arguments.check_length(values, options.get("boxsize"), "boxsize")
         _arguments.check_length(values, radius, "radius", 1 + (definition.name == "sqeuclidean"))
@@ -93,6 +101,8 @@ def search(
             ]
         )
 
+    if is_direct:
+        return backend.distance.within(parsed, x, y, radii, wanted)
     kernels, x, y = _wide.kernels_for(backend, parsed, x, y)
     parts, found, total = _estimates.complete(parsed, x, y, batch), [], 0
     for place, own, a, b in _progress.steps(parts, len(parts)):

@@ -153,3 +153,58 @@ def test_a_tree_of_timestamps_measures_few_pairs(monkeypatch):
     assert_array_equal(indices, range(5000))
     assert len(tree.query_pairs(10**14 + 1)) == 4999
     assert not tree.query_pairs(10**14)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.97, 1])
+@pytest.mark.parametrize("tree", [False, True])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+def test_searches_among_many_infinite_rows(simd, monkeypatch, metric, tree, share):
+    monkeypatch.setattr("fastlinalg._cpu.distance._trees.would_pay", lambda *_: tree)
+    x, rng = normal(1300, 3), np.random.default_rng(0)
+    x[rng.random(1300) < share, 0] = np.inf
+    x[-40::7, 0], x[5::90, 1] = -np.inf, np.nan
+    every = paired_distances(x[::13, None], x, metric)
+    for k in (4, 40):
+        assert_array_equal(nearest(x[::13], x, k, metric)[1], every.argsort(stable=True)[:, :k])
+    for radius in (0.5, np.finfo(float).max, np.inf):
+        found = within(x[::13], x, radius=radius, metric=metric)[1]
+        assert_array_equal(found, (every <= radius).nonzero()[1])
+    others = every.argsort(stable=True)
+    others = others[others != np.arange(0, 1300, 13)[:, None]].reshape(100, -1)
+    assert_array_equal(nearest(x, None, 4, metric)[1][::13], others[:, :4])
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("f", 100), ("f", 1e5), ("d", 1e4), ("d", 1e13)])
+@pytest.mark.parametrize("condition", [1, 1e3, 1e12])
+def test_mahalanobis_neighbours_in_far_clusters(simd, condition, dtype, gap):
+    axes = np.linalg.qr(normal(6, 6))[0] * np.geomspace(1, condition, 6) ** 0.5
+    x = (normal(600, 6) + gap * (np.arange(600) % 2)[:, None]).astype(dtype)
+    options = {"metric": "mahalanobis", "VI": (axes @ axes.T).astype(dtype), "dtype": dtype}
+    if dtype == "f" and condition > 1e6:
+        options["VI"] = np.diag(np.diag(options["VI"]))
+    every = paired_distances(x[:60, None], x, **options)
+    assert_array_equal(nearest(x[:60], x, 5, **options)[1], every.argsort(stable=True)[:, :5])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_cosines_of_counts_with_empty_rows(simd, dtype):
+    x = np.random.default_rng(0).poisson(0.03, (300, 60)).astype(dtype)
+    want = scipy.spatial.distance.cdist(x, x, "cosine")
+    assert 0.1 < np.isnan(want).mean() < 0.9
+    assert_allclose(cdist(x, x.copy(), "cosine", dtype=dtype), want, atol=1e-6)
+    assert_allclose(pdist(x, "cosine", dtype=dtype), want[np.triu_indices(300, 1)], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+@pytest.mark.parametrize(
+    ("metric", "columns"), [("cityblock", 1), ("sqeuclidean", 1), ("euclidean", 3)]
+)
+def test_all_pairs_of_few_wide_columns(simd, metric, columns, dtype):
+    info, rng = np.iinfo(dtype), np.random.default_rng(0)
+    x = rng.integers(info.min, info.max - 999, (100, columns), dtype).repeat(3, 0)
+    x[::3] += rng.integers(999, size=(100, columns)).astype(dtype)
+    squares = ((x.astype(object)[:, None] - x.astype(object)) ** 2).sum(-1).astype(float)
+    want = squares if metric == "sqeuclidean" else np.sqrt(squares)
+    for got in cdist(x, x, metric), squareform(pdist(x, metric)):
+        assert_allclose(got, want, 1e-15)
+        assert_array_equal(got[squares < 1e9], want[squares < 1e9])

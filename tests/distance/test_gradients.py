@@ -260,3 +260,38 @@ def test_tied_maxima_share_the_gradient(simd, m, n, d, spread, weighted, dtype):
             assert_is_sum(dy, -terms, 0, dtype)
     terms = slope("minkowski", x[:, None], x, np.inf, **options)
     assert_is_sum(pdist_grad(x, np.ones(m * (m - 1) // 2), **call), terms, 1, dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("columns", [5, 70, 200])
+def test_cityblock_at_the_ends_of_the_range(simd, columns, dtype):
+    tiny, rng = np.finfo(dtype).smallest_subnormal, np.random.default_rng(0)
+    x = rng.choice(np.array([0.0, -0.0, tiny, -tiny, 3 * tiny, 1, -1e30], dtype), (20, columns))
+    x[3, 0], x[4, 0], x[5:7, 1], x[7, 2] = np.inf, -np.inf, np.inf, np.nan
+    grad = rng.integers(-9, 9, (20, 20)).astype(dtype)
+    with np.errstate(invalid="ignore"):
+        signs = np.sign(x[:, None] - x)
+    signs[np.arange(20), np.arange(20)] = 0
+    got = cdist_grad(x[:9], x[9:], grad[:9, 9:], "cityblock", dtype=dtype)[0]
+    assert_array_equal(got, (signs * grad[..., None])[:9, 9:].sum(1))
+    upper = np.triu(grad, 1)
+    got = pdist_grad(x, grad[np.triu_indices(20, 1)], "cityblock", dtype=dtype)
+    assert_array_equal(got, (signs * (upper + upper.T)[..., None]).sum(1))
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+@pytest.mark.parametrize("p", [0.5, 2, 3, np.inf])
+@pytest.mark.parametrize(("dtype", "exponent"), [("f", -90), ("f", 70), ("d", -700), ("d", 900)])
+def test_a_norm_has_the_same_gradient_at_any_scale(dtype, exponent, p, columns):
+    x, grad = normal(50, columns).astype(dtype), normal(1, 25 * 49)[0].astype(dtype)
+    options = {"metric": "minkowski", "p": p, "dtype": np.dtype(dtype).type}
+    for outlier in (1, 2.0 ** (-1.4 * exponent if dtype == "f" else -exponent)):
+        scaled = np.ldexp(x, exponent)
+        scaled[1, 0] = outlier  # which the scale of the others may take out of range
+        want = pdist_grad(np.delete(x, 1, 0), grad[: 49 * 24], **options)
+        weights = np.zeros((50, 50), dtype)
+        rows = np.delete(np.arange(50), 1)
+        weights[tuple(rows[i] for i in np.triu_indices(49, 1))] = grad[: 49 * 24]
+        dist = pdist(scaled, **options)
+        got = pdist_grad(scaled, weights[np.triu_indices(50, 1)], dist=dist, **options)
+        assert_allclose(got[rows], want, atol=abs(want).max() * np.finfo(dtype).eps * 100)

@@ -6,6 +6,7 @@ from fastlinalg._contract import Array
 from fastlinalg._contract.distance import Definition
 from fastlinalg._cpu import _passes
 from fastlinalg._cpu.distance import _native
+from fastlinalg._cpu.distance._differences import all_pairs_of_integers as all_pairs_of_integers
 from fastlinalg._cpu.distance._differences import differences as differences
 from fastlinalg._cpu.distance._differences import exceeds_float64 as exceeds_float64
 from fastlinalg._cpu.distance._differences import periodic_differences as periodic_differences
@@ -20,6 +21,8 @@ from fastlinalg._cpu.distance._pairs import all_pairs as all_pairs
 from fastlinalg._cpu.distance._pairs import paired as paired
 from fastlinalg._cpu.distance._radius import within as within
 
+_MOST_LOOPED = 1 << 13  # values; for more, NumPy's vectors repay its calls
+
 
 def supports(definition: Definition) -> bool:
     """Return True: every metric has kernels here."""
@@ -28,6 +31,8 @@ def supports(definition: Definition) -> bool:
 
 def is_binary(a: Array) -> bool:
     """Return whether points hold only zeros and ones."""
+    if a.size <= _MOST_LOOPED and a.dtype.char in "bBhHiIlLqQfd":
+        return _native.is_binary(a)
     for (part,) in _passes.slabs(_passes.distinct(a)):
         values = part.ravel("K")
         if np.count_nonzero(values == 0) + np.count_nonzero(values == 1) < values.size:

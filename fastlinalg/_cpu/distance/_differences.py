@@ -7,7 +7,11 @@ from fastlinalg._contract import Array
 from fastlinalg._contract.distance import Metric
 from fastlinalg._cpu import _passes
 from fastlinalg._cpu.distance import _native
+from fastlinalg._cpu.distance._native import Recipe
 from fastlinalg._cpu.distance._pairs import paired
+from fastlinalg._cpu.distance._planner import plan_all_pairs
+from fastlinalg._cpu.distance._recipes import plain_recipe
+from fastlinalg._cpu.distance._shortcuts import Shortcut
 
 _MOST_LOOPED = 1 << 15  # values; for more, the threads repay a kernel's set-up
 
@@ -45,6 +49,18 @@ def differences(x: Array, y: Array) -> Array:
     """Return ``x - y`` in float64, for values that are split."""
     parts = x - y
     return np.asarray(parts.real + parts.imag)
+
+
+def all_pairs_of_integers(root: int, x: Array, y: Array | None, out: Array) -> None:
+    """Write this root of the sums of squared differences, by tiles of split rows."""
+    a = np.ascontiguousarray(split(x)).view(float)
+    b = None if y is None else np.ascontiguousarray(split(y)).view(float)
+    # Only a sum of 0 is flagged, and it is 0 for these rows as they lie too.
+    plain, other = plain_recipe(a.dtype, a.shape[-1], "SQUARE", root), a if b is None else b
+    in_twos = Recipe(a.dtype, a.shape[-1], plain.steps._replace(transform="SPLIT"))
+    norms = np.zeros((max(len(a), len(other)), 1))
+    plan = plan_all_pairs(plain, a, b, rearranges=False)
+    _native.all_pairs(plain, plan, a, b, out, Shortcut(in_twos, a, other, norms, norms))
 
 
 def _wrapped(a: Array, box: Array) -> Array:

@@ -39,6 +39,7 @@ cdef extern from "drivers/distance/distance.h" nogil:
         double slack
         const fl_metric *narrow
         double rounding
+        bint quantized
 
     ctypedef enum fl_distance_method:
         FL_BY_STREAM, FL_BY_MOMENTS, FL_BY_UNPACKED_TILES, FL_BY_PACKED_TILES
@@ -87,6 +88,10 @@ cdef extern from "drivers/distance/distance.h" nogil:
 
 cdef extern from "kernels/distance/narrow_rows.h" nogil:
     bint fl_has_narrow_sums(const fl_metric *metric, const fl_matrix *y)
+
+
+cdef extern from "kernels/distance/quantized.h" nogil:
+    double fl_quantized_error(Py_ssize_t width)
 
 
 cdef extern from "drivers/distance/squareform.h" nogil:

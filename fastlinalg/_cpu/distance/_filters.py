@@ -41,6 +41,8 @@ def _rounded(recipe: Recipe, x: Array) -> tuple[Array, float]:
 
 def filter_for(recipe: Recipe, plan: Plan, x: Array, y: Array | None) -> Shortcut | None:
     """Return the plan's filter for these rows, or None if that is the metric itself."""
+    if not (plan.shortcut or plan.narrows):
+        return None
     if plan.shortcut == "whitening":
         return shortcut_for(recipe, plan, x, y, searching=True)
     searched, own, narrow, rounding = x if y is None else y, recipe, None, 0.0

@@ -49,12 +49,30 @@ def _one_side(recipe: Recipe, side: Side, dist: Array | None, out: Array, count:
     return _native.join_gradient(recipe, x, given, parts.reshape(count, -1, width), out)
 
 
+def _scaled(x: Array, y: Array | None, factor: float) -> tuple[Array, Array | None] | None:
+    """Return both sets times a power of two, unless that would change a digit."""
+
+    def scaled(rows: Array) -> Array:
+        out = _cpu.empty(rows.shape, rows.dtype)
+        for part, values in _passes.slabs(out, rows):
+            np.multiply(values, factor, out=part)
+        return out
+
+    try:
+        with np.errstate(over="raise", under="raise", invalid="ignore"):
+            return scaled(x), None if y is None else scaled(y)
+    except FloatingPointError:
+        return None
+
+
 def _write(
     recipe: Recipe, plan: GradientPlan, given: Side, dist: Array | None, results: list[Array]
 ) -> None:
     """Write the gradient of each set, from rows that are not ready yet."""
     grad, is_paired = given.grad, given.is_paired
     x, y = _native.ready(recipe, given.x, given.y, False)
+    if plan.exponent and (scaled := _scaled(x, y, 2.0**-plan.exponent)):
+        (x, y), dist = scaled, None
     sides = [Side(x, y, given.x, grad, is_paired)]
     if y is not None and given.y is not None:
         sides.append(Side(y, x, given.y, grad if is_paired else grad.mT, is_paired))

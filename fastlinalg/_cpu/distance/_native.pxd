@@ -30,6 +30,7 @@ cdef class Plan:
         bint copies  # of rows, or for a shortcut
         str shortcut  # of _shortcuts.py, or None; a sample of the pairs may still turn it down
         bint narrows  # a search filters in float32
+        double quantized_error  # of its products in 16-bit integers; 0 if it is not to try those
         int exponent  # of the points' scale, for the shortcut "scaling"
         tuple slab  # the shape of the pairs that are done at a time to bound the copies, or None
 

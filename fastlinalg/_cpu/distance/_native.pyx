@@ -1,10 +1,11 @@
 """The distance drivers over NumPy arrays. Callers have checked all shapes and dtypes."""
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_MAX
 from libc.math cimport fabs
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastlinalg._cpu._array cimport (
     FL_FLOAT64,
@@ -25,7 +26,7 @@ from fastlinalg._cpu._runtime cimport (
 )
 from fastlinalg._cpu.distance cimport _drivers as c
 
-from numpy import intp, ndarray
+from numpy import ndarray
 
 from fastlinalg import _cpu
 
@@ -185,6 +186,7 @@ cdef int attach_shortcut(c.fl_job *job, c.fl_shortcut *room, shortcut) except -1
         room.centre = data_of(shortcut.centre)
         room.slack, room.rounding = shortcut.slack, shortcut.rounding
         room.narrow = NULL if shortcut.narrow is None else &(<Recipe?>shortcut.narrow).metric
+        room.quantized = shortcut.quantized
         job.shortcut = room
         attach(job, c.FL_TILE_X, shortcut.x, 2)
         attach(job, c.FL_TILE_Y, shortcut.y, 2)
@@ -377,6 +379,16 @@ def has_wide_integers(cnp.ndarray a):
     return bits >> (53 + is_signed) != 0
 
 
+def is_binary(cnp.ndarray a):
+    """Return whether a few numbers, which float64 can tell from 0 and 1, are all one of those."""
+    a = cnp.PyArray_FROM_OTF(a, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef const double *values = <const double *>cnp.PyArray_DATA(a)
+    cdef Py_ssize_t i, count = 0
+    for i in range(cnp.PyArray_SIZE(a)):
+        count += (values[i] == 0) | (values[i] == 1)
+    return count == cnp.PyArray_SIZE(a)
+
+
 cdef c.fl_forms forms_of(cnp.ndarray condensed, cnp.ndarray square) noexcept:
     cdef c.fl_forms forms
     forms.condensed = <char *>data_of(condensed)
@@ -413,3 +425,4 @@ def is_symmetric(cnp.ndarray square, bint floating):
 
 
 include "_searches.pxi"
+include "_rooms.pxi"

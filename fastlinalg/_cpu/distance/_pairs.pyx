@@ -27,7 +27,7 @@ cdef enum:
 cdef dict recent_recipes = {}  # by the identity of their metric, which is kept with them
 
 
-cdef Recipe recipe_of(metric, cnp.ndarray x, cnp.ndarray y):
+cpdef Recipe recipe_of(metric, cnp.ndarray x, cnp.ndarray y):
     """Do as `recipe_for` does, sooner for a metric that the front end has remembered."""
     cdef Py_ssize_t columns = x.shape[x.ndim - 1]
     are_bools = cnp.PyArray_ISBOOL(x) and (y is None or cnp.PyArray_ISBOOL(y))

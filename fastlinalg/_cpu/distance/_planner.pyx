@@ -31,6 +31,7 @@ cdef class GradientPlan:
     parts: tuple  # for each set, how many are summed
     measures_first: cython.bint  # rather than on the way, which takes no memory but twice the time
     slab: object  # as in a Plan; each slab then gets its own
+    exponent: cython.int  # of the points' scale, if they are to be divided by it first; else 0
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept:
@@ -129,6 +130,9 @@ cdef class Workload:
         self.choose_blocks(plan, tuning.searched_bytes)
         plan.block_rows *= 2
         cdef Py_ssize_t row_bytes = max(1, self.width * self.itemsize), tile = self.tile_columns
+        if plan.quantized_error:  # whose panels hold whole rows
+            fit = max(tile, <Py_ssize_t>tuning.panel_bytes // (2 * self.width))
+            plan.block_columns = min(plan.block_columns, fit)
         if plan.block_columns > tile:
             plan.block_columns -= plan.block_columns % tile
         if plan.raw_x:
@@ -141,7 +145,7 @@ cdef class Workload:
         if self.itemsize == 4 or not fits_float32(self.y) or self.columns > tuning.narrow_columns:
             return False
         if self.transform == "PACKED_BITS":
-            return self.combine == "SUM" and self.m > 2
+            return self.combine == "SUM" and (self.m > 2 or self.columns % 8 == 4)  # read in place
         if self.combine == "HALF":
             has_margin = recipe.root_weights is None
         elif self.transform != "AS_IS" or self.has_form or not 1 <= self.p <= LARGEST_SCALED_P:
@@ -169,7 +173,7 @@ cdef class Workload:
         self.width = c.fl_width_of(&metric, self.columns)
         self.lanes, self.tile_columns = 2 * self.lanes, 2 * self.tile_columns
 
-    cdef object shortcut(self, Py_ssize_t fewest_queries):
+    cdef object shortcut(self, Py_ssize_t fewest_queries, double fewest_terms):
         """Return the shortcut that the metric has for a large job, or cannot do without."""
         tuning = self.tuning
         if self.has_form:
@@ -178,7 +182,7 @@ cdef class Workload:
             self.m < fewest_queries
             or self.n < tuning.shortcut_rows
             or self.width < tuning.shortcut_columns
-            or <double>self.m * self.n * self.width < tuning.shortcut_terms
+            or <double>self.m * self.n * self.width < fewest_terms
             or self.recipe.weights is not None
             or self.recipe.box is not None
         ):
@@ -194,8 +198,12 @@ cdef class Workload:
             return 0
         if <double>self.m * self.n < self.tuning.scaled_pairs:
             return 0
+        return self.exponent_beyond(0.7 / self.p)
+
+    cdef int exponent_beyond(self, double share) noexcept:
+        """Return the exponent of typical coordinates if it is past a share of its range, else 0."""
         cdef int exponent, limit = 126 if self.itemsize == 4 else 1022
-        cdef double safe = 0.7 * limit / self.p, least = 2.0**-safe
+        cdef double safe = share * limit, least = 2.0**-safe
         cdef double size = typical_size(self.x, least)
         frexp(size if self.is_condensed else max(size, typical_size(self.y, least)), &exponent)
         return 0 if abs(exponent) < safe else max(-limit, min(exponent, limit))
@@ -291,7 +299,10 @@ cpdef Plan plan_all_pairs(Recipe recipe, cnp.ndarray x, cnp.ndarray y, bint rear
         if n < m // 4 and n < tuning.fewest_in_lanes:
             work, plan.swapped = workload_of(recipe, y, x, False), True
         plan.exponent = work.extreme_exponent()
-        plan.shortcut = "scaling" if plan.exponent else work.shortcut(tuning.shortcut_rows)
+        if plan.exponent:
+            plan.shortcut = "scaling"
+        else:
+            plan.shortcut = work.shortcut(tuning.shortcut_rows, tuning.shortcut_terms)
         if plan.shortcut is None and work.combine == "HALF":
             if <double>m * n >= tuning.sampled_pairs and (y is None or work.m > tuning.raw_rows):
                 plan.shortcut = "sparse cosines"
@@ -315,14 +326,19 @@ def plan_search(recipe, x, y, Py_ssize_t k):
         work.count_in_floats()
     plan.method, plan.parts = "stream", 1
     if m > work.most_streamed():
-        plan.method, plan.shortcut = "packed tiles", work.shortcut(tuning.shortcut_queries)
+        plan.method = "packed tiles"
+        terms = tuning.shortcut_terms * (tuning.quantized_share if work.term == "SQUARE" else 1)
+        plan.shortcut = work.shortcut(tuning.shortcut_queries, terms)
     is_stored = fits_float32(work.y) and work.width <= tuning.narrow_columns
     if is_stored and not work.has_form and work.transform != "TO_BITS":
         plan.raw_x, plan.raw_y = not work.x_ready, not work.y_ready
     else:
         work.choose_copies(plan, plan.shortcut == "whitening", max(k, 1))
+    if plan.shortcut in ("products", "cosines") and work.width <= tuning.quantized_columns:
+        plan.quantized_error = c.fl_quantized_error(work.width)
     work.choose_search_blocks(plan)
-    if plan.slab is None and k:
+    is_brief = work.pairs * (work.width + 8) + 4.0 * n * work.width < tuning.fewest_parted_terms
+    if plan.slab is None and k and not is_brief:
         is_long = n >= tuning.rows_per_result * m * k
         queries = plan.block_rows if is_long else tuning.queries_per_thread
         entries = <Py_ssize_t>broadcast_size(work.x, work.y, 2)
@@ -341,13 +357,18 @@ def plan_gradients(recipe, x, y, bint is_paired):
     tuning = work.tuning
     # A slab holds its rows, its distances and its gradients, perhaps in parts.
     slab = work.slab(tuning.slab_bytes // 2, True, True, 1)
+    # The gradient of a norm is the same at any scale, but tiles take only moderate distances.
+    cdef int exponent = 0
+    if work.recipe.slope_needs_distance and work.transform == "AS_IS":
+        if <double>m * n >= tuning.scaled_pairs:
+            exponent = work.exponent_beyond(min(0.25, 0.7 / min(work.p, LARGEST_SCALED_P)))
     is_broadcast = y is not None and x.shape[:-2] != y.shape[:-2]
     if work.width <= c.FL_MUTUAL_WIDTH and not (is_paired or is_broadcast):
         band_rows = min(tuning.band_rows, max(m // 4, tuning.band_rows // 4))
         parts = work.bands(n, m, tuning.band_columns), work.bands(m, n, band_rows)
-        return GradientPlan("mutual", parts, False, slab)
+        return GradientPlan("mutual", parts, False, slab, exponent)
     if is_paired and work.transform in COLUMNWISE and x.shape == y.shape:
-        return GradientPlan("negated", (1, 1), True, slab)
+        return GradientPlan("negated", (1, 1), True, slab, exponent)
 
     pairs, sizes = int(work.pairs), [a.size for a in (x, y) if a is not None]
     parts = [
@@ -355,27 +376,34 @@ def plan_gradients(recipe, x, y, bint is_paired):
         for size in sizes
     ]
     parts = tuple([max(1, min(count, tuning.most_parts)) for count in parts])
-    return GradientPlan("each side", parts, is_paired or pairs <= sum(sizes), slab)
+    return GradientPlan("each side", parts, is_paired or pairs <= sum(sizes), slab, exponent)
 
 
-def plan_tree(Recipe recipe, x, y, Py_ssize_t k, double queries):
+def plan_tree(Recipe recipe, x, y, Py_ssize_t k, double passes, double queries):
     """Return the leaves per query at which a k-d tree of y would take as long as tiles.
 
     With it comes the size of a sample that can tell how many it would scan, or 0 for surely fewer.
     """
+    if len(y) <= 4 * c.FL_LEAF:
+        return 0, 0
     cdef Workload own = workload_of(recipe, x, y, False)
-    is_norm = own.term in ("ABS", "SQUARE", "CUBE", "SMALL_POWER", "POWER", "LARGEST")
-    if not (is_norm and own.width and own.n > 4 * c.FL_LEAF) or own.has_form:
+    if not (own.term in NORMS and own.width) or own.has_form:
         return 0, 0
     cdef double n = own.n, vectors = <double>own.width / own.lanes, rounds = log2(n / c.FL_LEAF)
     cdef double term = c.fl_term_cycles(recipe.metric.term), single = 150 + 2 * vectors * term
     cdef double by_tiles = n * (0.7 * vectors * term + 3.0 / own.lanes)
     by_tiles += 1000 + min(n, 8 * k) * 10 + k * log(1 + n / (8 * k)) * single
     cdef double building = (n + min(n, queries)) * rounds * (5 + own.width)
-    cdef double spare = queries * (by_tiles - 400 - k * (20 + own.width)) - building - 50e3
-    cdef double most_leaves = spare / queries / (100 + 3 * c.FL_LEAF * vectors)
-    if own.width <= own.tuning.tree_columns:
+    if passes > 1:  # a search by radius, whose bound is tight from the start
+        by_tiles = n * (0.7 * vectors * term + 3.0 / own.lanes) + 300 + k * single / 4
+    tuning = own.tuning
+    if own.term == "SQUARE" and tuning.shortcut_columns <= own.width <= tuning.quantized_columns:
+        by_tiles -= n * (0.7 * vectors - 0.045 * own.width)  # products in 16-bit integers
+    cdef double walk = passes * (400 + k * (20 + own.width))
+    cdef double spare = queries * (by_tiles - walk) - building - passes * 50e3
+    cdef double most_leaves = spare / queries / passes / (100 + 3 * c.FL_LEAF * vectors)
+    if own.width <= tuning.tree_columns:
         return most_leaves - 2**own.width, 0
-    sampled = min(own.n, own.tuning.tree_sample)
+    sampled = min(own.n, tuning.tree_sample)
     cdef double probing = 200e3 + sampled * (6 * (5 + own.width) + 40 * vectors)
-    return most_leaves if spare > 20 * probing else 0, sampled
+    return most_leaves if spare > 40 * probing else 0, sampled

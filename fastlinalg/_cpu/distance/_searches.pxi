@@ -1,6 +1,7 @@
 # The part of _native for the k-d tree and for searches by radius.
 
 LEAF = c.FL_LEAF
+cdef cnp.dtype INDEX = cnp.PyArray_DescrFromType(cnp.NPY_INTP)
 
 
 cdef class Tree:
@@ -15,7 +16,7 @@ cdef class Tree:
         # An odd number of leaves keeps the coordinates of one in different cache sets.
         cdef Py_ssize_t stride = ((count + c.FL_LEAF - 1) // c.FL_LEAF | 1) * c.FL_LEAF
         cdef Py_ssize_t k, size = recipe.dtype.itemsize
-        cdef cnp.ndarray room = _cpu.empty((width * stride + 64 // size,), recipe.dtype)
+        cdef cnp.ndarray room = empty((width * stride + 64 // size,), recipe.dtype)
         cdef Py_ssize_t offset = -<Py_ssize_t>room.data & 63  # to a cache line
         self.points = ndarray((count, width), recipe.dtype, room, offset, (size, stride * size))
         cdef char *columns = room.data + offset
@@ -24,7 +25,7 @@ cdef class Tree:
                 memset(columns + (k * stride + count) * size, 0, (stride - count) * size)
             self.boxes = _cpu.zeros((groups, width, 2, c.FL_FANOUT), recipe.dtype)
             self.flat = _cpu.zeros((groups, c.FL_FANOUT), "B")
-        self.indices = _cpu.empty((count,), intp)
+        self.indices = empty((count,), INDEX)
         self.tree.count, self.tree.width, self.tree.stride = count, width, stride
         self.tree.columns, self.tree.indices = columns, <Py_ssize_t *>self.indices.data
         self.tree.boxes, self.tree.flat = data_of(self.boxes), <unsigned char *>data_of(self.flat)

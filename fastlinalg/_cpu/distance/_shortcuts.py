@@ -32,6 +32,7 @@ class Shortcut(NamedTuple):
     slack: float = 0
     narrow: Recipe | None = None
     rounding: float = 0
+    quantized: bool = False
 
 
 # In units of half an epsilon of x.x + y.y, the products err by at most 80 (a run of 64, and 16
@@ -40,6 +41,7 @@ _PRODUCT_ERROR = 110
 _INTEGER_SLACK = 1 / 8  # keeps the norms of integers exact wherever their sums must be
 _COSINE_SLACK = 1e-3  # the accuracy promised for cosines is absolute
 _SEARCH_ERRORS = 150  # in a sum, for the filter to tell it from its neighbours
+_QUANTIZED_ERRORS = 16  # likewise, of the errors of products in 16-bit integers
 _CENTRE_SAMPLE, _PAIR_SAMPLE = 31, 128
 _SPLIT_TERMS = 100_000  # of a Mahalanobis job, to repay a sample of its pairs
 _MOST_FLAGGED = 0.02  # of the pairs; each costs as much as ten in a tile
@@ -98,24 +100,23 @@ def sample_pairs(x: Array, y: Array) -> tuple[Array, Array]:
     return _sample(x, batch, _PAIR_SAMPLE, 2**0.5), _sample(y, batch, _PAIR_SAMPLE, 7**0.5)
 
 
-def _often_cancels(
-    term: str, x: Array, y: Array, centre: Array | None, slack: float, searching: bool
-) -> bool:
-    """Return whether too many of a sample of the pairs would be flagged."""
+def _greatest_slack(term: str, x: Array, y: Array, centre: Array | None, searching: bool) -> float:
+    """Return the slack from which too many of a sample of the pairs would be flagged."""
     a, b = sample_pairs(x, y)
-    bound = _sums(term, a, centre) * (slack / 2) + _sums(term, b, centre) * (slack / 2)
     sums = _sums(term, a, b)
-    flagged = ~(sums / 2 > bound)
-    if searching:  # which passes over repeated rows and those with a NaN
-        flagged &= (sums > 0) & ~(np.isnan(a) | np.isnan(b)).any(-1)
-    return bool(np.mean(flagged) > _MOST_FLAGGED)
+    with np.errstate(all="ignore"):
+        shares = sums / 2 / (_sums(term, a, centre) / 2 + _sums(term, b, centre) / 2)
+    shares[~np.isfinite(shares)] = 0
+    if searching:  # which passes over repeated rows and those that are not finite
+        shares[(sums == 0) | ~(np.isfinite(a) & np.isfinite(b)).all(-1)] = np.inf
+    return float(np.sort(shares)[int(_MOST_FLAGGED * len(shares))])
 
 
 def _by_rotation(x: Array, y: Array | None, searching: bool) -> Shortcut | None:
     """Return cityblock as the larger differences in pairs of columns turned by 45 degrees."""
     other = x if y is None else y
     centre = _centre(other)
-    if _often_cancels("ABS", x, other, centre, _INTEGER_SLACK, searching):
+    if _greatest_slack("ABS", x, other, centre, searching) <= _INTEGER_SLACK:
         return None
     # Centring and turning each err by half an epsilon of the norms.
     slack = 2 * float(np.finfo(x.dtype).eps) if searching else _INTEGER_SLACK
@@ -127,27 +128,38 @@ def _product_error(x: Array) -> float:
     return _PRODUCT_ERROR * float(np.finfo(x.dtype).eps) / 2
 
 
-def _by_cosines(x: Array, y: Array | None, searching: bool, is_large: bool) -> Shortcut | None:
+def _unit_norms(rows: Array) -> Array:
+    """Return 1 for each unit row, and NaN for one that had no direction."""
+    return np.sign(_sums("ABS", rows, None, np.nan))[..., None]
+
+
+def _by_cosines(plan: Plan, x: Array, y: Array | None, searching: bool) -> Shortcut | None:
     """Return 1 - x.y for unit rows, if a sample shows that it leaves few pairs to do again.
 
     Those are the nearly equal ones. The chord leaves the pairs at a right angle, as most of those
     between sparse rows are.
     """
-    other = x if y is None else y
+    other, error = x if y is None else y, _product_error(x)
     chords = _sums("SQUARE", *sample_pairs(x, other)) / 2
-    near_zero = np.count_nonzero(~(chords > 2 * _COSINE_SLACK))
-    if searching:
-        near_zero = np.count_nonzero(
-            (chords > 0) & (chords < 2 * _SEARCH_ERRORS * _product_error(x))
-        )
-    near_one = np.count_nonzero((chords != 1) & (abs(chords - 1) < _product_error(x)))
-    margin = _PAIR_SAMPLE * (_MOST_FLAGGED if is_large else -_MOST_FLAGGED)
-    if near_zero > (0 if searching else near_one) + margin:
-        return None
     products = Recipe(x.dtype, x.shape[-1], Steps("AS_IS", "PRODUCT", "HALF", 2))
-    ones = np.ones((max(x.shape[-2], other.shape[-2]), 1), x.dtype)
-    slack = 2 * _product_error(x) if searching else _COSINE_SLACK
-    return Shortcut(products, x, other, ones, ones, None, slack)
+    most_flagged = _PAIR_SAMPLE * _MOST_FLAGGED
+    if searching:
+        least = np.sort(np.where(chords > 0, chords, np.inf))[int(most_flagged)]
+        if least < 2 * _SEARCH_ERRORS * error:
+            return None
+        quantized = bool(0 < _QUANTIZED_ERRORS * plan.quantized_error < least)
+        return Shortcut(products, x, other, slack=2 * error, quantized=quantized)
+
+    near_zero = np.count_nonzero(chords <= 2 * _COSINE_SLACK)
+    near_one = np.count_nonzero((chords != 1) & (abs(chords - 1) < error))
+    if near_zero > near_one + (most_flagged if plan.shortcut == "cosines" else -most_flagged):
+        return None
+    if np.isfinite(chords).all():
+        x_norms = y_norms = np.ones((max(x.shape[-2], other.shape[-2]), 1), x.dtype)
+    else:
+        x_norms = _unit_norms(x)
+        y_norms = x_norms if y is None else _unit_norms(y)
+    return Shortcut(products, x, other, x_norms, y_norms, None, _COSINE_SLACK)
 
 
 def _may_be_sparse(rows: Array) -> bool:
@@ -156,7 +168,9 @@ def _may_be_sparse(rows: Array) -> bool:
     return bool(4 * np.count_nonzero(some + 1e6 == 1e6) > some.size)
 
 
-def _by_products(recipe: Recipe, x: Array, y: Array | None, searching: bool) -> Shortcut | None:
+def _by_products(
+    recipe: Recipe, plan: Plan, x: Array, y: Array | None, searching: bool
+) -> Shortcut | None:
     """Return x.x + y.y - 2 x.y, unless a sample shows that it would often cancel."""
     other = x if y is None else y
     error = _product_error(x)
@@ -168,12 +182,14 @@ def _by_products(recipe: Recipe, x: Array, y: Array | None, searching: bool) -> 
         slack = _INTEGER_SLACK  # which also meets 1e-13
 
     centre = _centre(other)
-    if _often_cancels("SQUARE", x, other, centre, slack, searching):
+    greatest = _greatest_slack("SQUARE", x, other, centre, searching)
+    if greatest <= slack:
         return None
     products = plain_recipe(x.dtype, x.shape[-1], "PRODUCT", recipe.steps.root)
-    return _with_norms(
-        products, "SQUARE", x, y, centre, 2 * error if searching else slack, searching
-    )
+    if searching:
+        quantized = 0 < _QUANTIZED_ERRORS * plan.quantized_error < greatest
+        return Shortcut(products, x, other, centre=centre, slack=2 * error, quantized=quantized)
+    return _with_norms(products, "SQUARE", x, y, centre, slack, searching)
 
 
 def _by_scaling(recipe: Recipe, x: Array, y: Array | None, factor: float) -> Shortcut:
@@ -207,12 +223,14 @@ def _by_whitening(form: Array, x: Array, y: Array | None, searching: bool) -> Sh
     a, b = whitened(_whitening.whiten)
     recipe = plain_recipe(dtype, columns, "SQUARE", 2, signs)
     is_large = a.size * (a if b is None else b).shape[-2] >= _SPLIT_TERMS
-    if (
-        is_large
-        and not searching
-        and signs is None
-        and _are_in_clusters(a, a if b is None else b, slack)
-    ):
+    is_clustered = is_large and signs is None and _are_in_clusters(a, a if b is None else b, slack)
+    if is_clustered and searching:
+        shrinkage, least_slack = _whitening.lower_bound(factor, dtype)
+        if least_slack < slack:
+            del a, b
+            factor, slack = factor * shrinkage, least_slack
+            a, b = whitened(_whitening.whiten)
+    elif is_clustered:
         del a, b
         a, b = whitened(_whitening.whiten_in_two_parts)
         recipe = Recipe(dtype, 2 * columns, recipe.steps._replace(transform="SPLIT"))
@@ -242,11 +260,11 @@ def shortcut_for(
     """Return the plan's shortcut for these ready rows, unless a sample turns it down."""
     match plan.shortcut:
         case "products":
-            return _by_products(recipe, x, y, searching)
+            return _by_products(recipe, plan, x, y, searching)
         case "cosines":
-            return _by_cosines(x, y, searching, True)
+            return _by_cosines(plan, x, y, searching)
         case "sparse cosines" if _may_be_sparse(x):
-            return _by_cosines(x, y, searching, False)
+            return _by_cosines(plan, x, y, searching)
         case "rotation":
             return _by_rotation(x, y, searching)
         case "scaling":

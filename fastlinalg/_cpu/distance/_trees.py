@@ -1,7 +1,7 @@
 """The k-d tree as a source of neighbours: building one, asking it, and whether it would pay."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fastlinalg._cpu.distance._planner import plan_tree
 from fastlinalg._cpu.distance._shortcuts import spread
 from fastlinalg._cpu.distance._tuning import TUNING
 
+_ALL = slice(None)
 _PROBES = 16
 _FEWEST_ORDERED = 1 << 11  # queries; fewer share too few leaves for their order to matter
 
@@ -35,18 +36,21 @@ def build(recipe: Recipe, rows: Array) -> Tree:
     return tree
 
 
-def _queries(recipe: Recipe, x: Array | None) -> Iterator[tuple[slice, Tree | None]]:
-    """Yield slabs of queries, in an order that keeps the leaves they share in cache."""
-    if x is None:
-        yield slice(None), None
-        return
+def _ordered(recipe: Recipe, rows: Array) -> Tree:
+    """Return queries in an order that keeps the leaves they share in cache."""
+    queries = _filled(recipe, rows, False)
+    queries.build(recipe, len(rows) if len(rows) < _FEWEST_ORDERED else 8 * LEAF)
+    return queries
+
+
+def _queries(recipe: Recipe, x: Array | None) -> Iterable[tuple[slice, Tree | None]]:
+    """Return slabs of such queries, each made when its turn comes."""
+    if x is None or (0 < len(x) < _FEWEST_ORDERED and x.size < _passes.SLAB):
+        return [(_ALL, None if x is None else _ordered(recipe, x))]
     step = 1 + TUNING[_runtime.simd()].slab_bytes // (8 * recipe.width + 8)
     starts = range(0, len(x), step)
-    for start in _progress.steps(starts, len(starts)):
-        rows = x[start : start + step]
-        queries = _filled(recipe, rows, False)
-        queries.build(recipe, len(rows) if len(rows) < _FEWEST_ORDERED else 8 * LEAF)
-        yield slice(start, start + step), queries
+    slabs = (slice(start, start + step) for start in _progress.steps(starts, len(starts)))
+    return ((rows, _ordered(recipe, x[rows])) for rows in slabs)
 
 
 def nearest(
@@ -105,9 +109,16 @@ def _has_ordinary_weights(recipe: Recipe) -> bool:
     return bool(((weights > 1 / limit) & (weights < limit)).all())
 
 
-def would_pay(recipe: Recipe, x: Array, y: Array, k: int, queries: float | None = None) -> bool:
-    """Return whether a tree of y finds about `k` neighbours for each row of x sooner than tiles."""
-    most_leaves, sampled = plan_tree(recipe, x, y, k, len(x) if queries is None else queries)
+def would_pay(
+    recipe: Recipe, x: Array, y: Array, k: int, passes: int = 1, queries: float | None = None
+) -> bool:
+    """Return whether a tree of y finds about `k` neighbours for each row of x sooner than tiles.
+
+    It has to be walked so many times, where tiles need one pass.
+    """
+    most_leaves, sampled = plan_tree(
+        recipe, x, y, k, passes, len(x) if queries is None else queries
+    )
     if most_leaves <= 0 or not _has_ordinary_weights(recipe):
         return False
     return not sampled or _leaves_per_query(recipe, x, y, k, sampled) < most_leaves
@@ -121,21 +132,22 @@ class Forest:
         self._built: dict[int, Tree] = {}  # by the address of its points, which may be broadcast
 
     def __iter__(self) -> Iterator[tuple[Shape, Tree, Array | None]]:
-        x, y = (
-            np.broadcast_to(a, self._batch + a.shape[-2:])
-            for a in (self._x, self._x if self._y is None else self._y)
-        )
+        x, y = self._x, self._x if self._y is None else self._y
+        if self._batch:
+            x, y = (np.broadcast_to(a, self._batch + a.shape[-2:]) for a in (x, y))
         for place in _progress.steps(_passes.places(self._batch), math.prod(self._batch)):
-            if (address := y[place].ctypes.data) not in self._built:
+            if (address := y[place].ctypes.data if place else 0) not in self._built:
                 self._built.clear()
                 self._built[address] = build(self._recipe, y[place])
             yield place, self._built[address], None if self._y is None else x[place]
 
 
 def forest_if_it_pays(
-    recipe: Recipe, x: Array, y: Array | None, batch: Shape, k: int
+    recipe: Recipe, x: Array, y: Array | None, batch: Shape, k: int, passes: int = 1
 ) -> Forest | None:
     """Return the batch's trees, if one would pay for its first entry."""
-    searched = x if y is None else y
-    pays = would_pay(recipe, x[(0,) * (x.ndim - 2)], searched[(0,) * (searched.ndim - 2)], k)
+    a, b = x, x if y is None else y
+    if batch:
+        a, b = a[(0,) * (a.ndim - 2)], b[(0,) * (b.ndim - 2)]
+    pays = would_pay(recipe, a, b, k, passes)
     return Forest(recipe, x, y, batch) if pays else None

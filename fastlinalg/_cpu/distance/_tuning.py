@@ -41,6 +41,7 @@ class Tuning(NamedTuple):
     rows_per_neighbour: int = 256  # in a part of Y, so that its filter has time to tighten
     rows_per_result: int = 16  # from so many on, parts save more packing than they add measuring
     fewest_in_part: int = 4096
+    fewest_parted_terms: int = 10**6  # to repay the merging
     most_merged: int = 1 << 20  # neighbours, from all parts
 
     # The filter of a search.
@@ -48,6 +49,8 @@ class Tuning(NamedTuple):
     narrow_rows: int = 48  # per neighbour, for a filter in float32 to repay a second conversion
     narrow_queries: int = 6  # each of which passes over narrow rows, rather than packing them
     narrow_columns: int = 1 << 13  # the longest rows that are read as they are stored
+    quantized_columns: int = 0  # the longest rows whose products are taken in 16-bit integers
+    quantized_share: float = 1  # of `shortcut_terms`, from which those repay their set-up
     raw_query_bytes: int = 2 << 20  # of a block of them
     searched_bytes: int = 384 << 10  # likewise of Y
 
@@ -69,6 +72,6 @@ class Tuning(NamedTuple):
 
 TUNING = {
     "baseline": Tuning(),
-    "avx2": Tuning(),
+    "avx2": Tuning(quantized_columns=1 << 12),
     "avx512": Tuning(panel_bytes=384 << 10, rotates=True),
 }

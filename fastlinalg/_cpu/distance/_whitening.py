@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlinalg import _cpu, _progress
-from fastlinalg._contract import Array
+from fastlinalg._contract import Array, DType
 from fastlinalg._cpu import _passes
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._planner import plan_all_pairs
@@ -18,6 +18,7 @@ from fastlinalg._cpu.distance._recipes import plain_recipe
 
 _AT_ONCE = 1 << 19  # values, of which a centred copy is made
 _LEADING_BITS = 25
+_SHRINKAGE = 2**-7
 _FEWEST_ROWS = 256  # at once, to repay the packing of the factor
 
 
@@ -31,6 +32,20 @@ def factor(form: Array) -> tuple[Array, Array | None]:
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(symmetric)
         return (vectors * np.sqrt(np.abs(values))).T, np.sign(values).astype(form.dtype)
+
+
+def lower_bound(matrix: Array, dtype: DType) -> tuple[float, float]:
+    """Return a scale for the factor, and a slack with which its sums never exceed the form.
+
+    A whitened row errs by at most e times its norm, and (a + b)^2 <= (1 + t) a^2 + (1 + 1/t) b^2
+    for any t. So shrinking the rows by t leaves a slack of the order of e^2 instead of e.
+    """
+    product = abs(matrix) @ abs(np.linalg.inv(matrix))
+    condition = math.sqrt(product.sum(0).max() * product.sum(1).max())  # bounds Skeel's
+    error = (len(matrix) + 2) * float(np.finfo(dtype).eps) * condition
+    if not 4 * error * condition < _SHRINKAGE:  # the rounding of the form and of its factor
+        return 1, math.inf
+    return 1 - _SHRINKAGE, 4 * error**2 / _SHRINKAGE
 
 
 def _blocks(rows: Array, out: Array, values: int) -> Iterator[tuple[Array, Array]]:

@@ -177,8 +177,8 @@ FL_INLINE bool are_equal(const fl_job *job, const void *x, const void *y)
 }
 
 /* Keeps the flags of the pairs that are not equal rows, and returns their number. */
-static int unequal_pairs(const measurement *state, ptrdiff_t i, ptrdiff_t j, int *flagged, int found,
-                         const void *out)
+static int unequal_pairs(const measurement *state, ptrdiff_t i, ptrdiff_t j, int *flagged,
+                         int found, const void *out)
 {
     const fl_job *job = state->tiling->job;
     const fl_matrix *operands = state->block->operands;

@@ -12,20 +12,19 @@
 
 enum { STATE_BYTES = 4 << 20 }; /* for a block of queries */
 enum { BUFFERED_PAIRS = 1 << 13 };
-/* Measuring a row on its own costs as much as so many rows together. Where more than one in so
- * many would pass, as among the first for each row kept, the filter is therefore left out. */
-enum { ROWS_PER_SINGLE = 8 };
 /* Short rows that pass are copied side by side and measured together, up to so many. */
-enum { MOST_LISTED = 16, LISTED_ROW_BYTES = 512 };
+enum { MOST_LISTED = 8, LISTED_ROW_BYTES = 512 };
+enum { SINGLE_CYCLES = 150, FEWEST_FILTERED = 48 /* rows, to repay the filter's set-up */ };
 enum { MOST_SEEDED = 1 << 12 }; /* rows kept */
 enum { COMPACTED_BYTES = 4 << 20 };
 
 typedef struct {
     fl_query query;
-    double bound;   /* the reduction's */
-    double ceiling; /* another from a sample of the later rows; NaN before that is taken */
-    double limit;   /* of the filter, for the lesser */
-    bool is_stale;  /* the limit is that of an earlier bound */
+    double bound;     /* the reduction's */
+    double ceiling;   /* another from a sample of the later rows; NaN before that is taken */
+    double limit;     /* of the filter, for the lesser */
+    bool is_stale;    /* the limit is that of an earlier bound */
+    bool is_infinite; /* it has no finite distance */
 } filtered_query;
 
 typedef struct {
@@ -34,9 +33,13 @@ typedef struct {
     fl_filter filter;
     fl_stream stream;
     ptrdiff_t parts, blocks, rows, columns;
+    /* Measuring a row that passed costs as much as so many rows together. Where more than one in so
+     * many would pass, as among the first for each row kept, the filter is therefore left out. */
+    ptrdiff_t rows_per_single;
     ptrdiff_t unfiltered; /* rows at the start of a part */
     ptrdiff_t most_listed;
     bool seeds, compacts;
+    bool sums_are_distances; /* the filter's, being counts that any type holds */
     size_t queries, states, distances, listed, sample, repeats, compacted;
     size_t x_chunk, y_chunk, y_block; /* for raw rows */
 } search;
@@ -102,6 +105,8 @@ static fl_matrix distance_buffer(const block_search *state, ptrdiff_t row_length
 
 FL_INLINE void set_bound(filtered_query *own, double bound)
 {
+    if (own->is_infinite && !isnan(bound))
+        bound = 0;
     own->is_stale |= bound != own->bound;
     own->bound = bound;
 }
@@ -118,7 +123,8 @@ static void reduce(const block_search *state, filtered_query *own, fl_matrix dis
         reduction->take(&own->query, &distances, itself, index, NULL);
         distances = fl_submatrix(distances, 0, skipped = itself + 1);
     }
-    set_bound(own, reduction->take(&own->query, &distances, count - skipped, index + skipped, NULL));
+    set_bound(own,
+              reduction->take(&own->query, &distances, count - skipped, index + skipped, NULL));
 }
 
 /* Measures the block's rows from `first` on. */
@@ -152,17 +158,19 @@ static void measure_listed(block_search *state, ptrdiff_t row, const fl_run *run
 {
     const search *plan = state->plan;
     const fl_job *job = plan->job, *filter = &plan->filter.job;
-    if (plan->filter.is_exact && fl_counts_bits(job->metric.term) && job->metric.combine == FL_SUM) {
+    if (plan->sums_are_distances) {
         for (ptrdiff_t k = 0; k < count; k++)
             fl_write_result(job, fl_submatrix(distances, 0, k).data,
                             fl_read_real(filter, fl_real_at(filter, run->sums, pairs[k])));
         return;
     }
-    fl_matrix y = fl_working_matrix(job, fl_scratch(state->worker, plan->listed), job->metric.width);
+    fl_matrix y =
+        fl_working_matrix(job, fl_scratch(state->worker, plan->listed), job->metric.width);
     if (count == 1)
         y = ready_row(state, place_of(state, pairs[0]));
     for (ptrdiff_t k = 0; count > 1 && k < count; k++)
-        memcpy(fl_row(&y, k), ready_row(state, place_of(state, pairs[k])).data, (size_t)y.row_stride);
+        memcpy(fl_row(&y, k), ready_row(state, place_of(state, pairs[k])).data,
+               (size_t)y.row_stride);
     fl_stream_into(&plan->stream, ready_query(state, row), y, count, distances, state->worker);
 }
 
@@ -221,7 +229,7 @@ static void seed(block_search *state, ptrdiff_t row)
     filtered_query *own = &state->queries[row];
     const ptrdiff_t j = state->j, end = state->end, kept = state->plan->reduction->kept;
     own->ceiling = INFINITY;
-    if (end - j < 4 * ROWS_PER_SINGLE * kept)
+    if (end - j < 32 * kept)
         return;
     const ptrdiff_t step = 1 + (ptrdiff_t)sqrt((double)(end - j)), reach = step / 2 + kept;
     const ptrdiff_t nearest = measure_sample(state, row, j, end, step);
@@ -267,10 +275,10 @@ static void refine(void *argument, ptrdiff_t row, ptrdiff_t unused, fl_run *run)
         const ptrdiff_t count = list_passing(state, own, run, &next, pairs);
         if (count == 0)
             return;
-        if (passed > 8 + 2 * pairs[0] / ROWS_PER_SINGLE) {
+        if (passed >= 8 + 2 * pairs[0] / plan->rows_per_single) {
             const bool approaches = 2 * nearer > passed;
             if (!(approaches && plan->seeds && isnan(own->ceiling))) {
-                state->in_vain += approaches ? 0 : (run->count - pairs[0]) / ROWS_PER_SINGLE;
+                state->in_vain += approaches ? 0 : (run->count - pairs[0]) / plan->rows_per_single;
                 measure_rest(state, row, place_of(state, pairs[0]));
                 return;
             }
@@ -294,10 +302,13 @@ static void compact(block_search *state, fl_filter_block *block, int places[])
                                              fl_room_of(&own->metric));
     fl_ready_filter_rows(&plan->filter, block, state->worker);
     const fl_matrix ready = own->metric.form ? given : block->y; /* whitening can make a NaN */
+    bool are_bounded = true;
+    for (ptrdiff_t row = 0; row < state->rows; row++)
+        are_bounded &= !isnan(state->queries[row].bound);
     ptrdiff_t count = 0;
     for (int k = 0; k < state->columns; k++)
         if (!fl_is_surplus(state->repeats, own, fl_submatrix(given, k, 0),
-                           fl_submatrix(ready, k, 0), plan->reduction->kept))
+                           fl_submatrix(ready, k, 0), plan->reduction->kept, are_bounded))
             places[count++] = k;
     if (count == state->columns)
         return;
@@ -358,7 +369,8 @@ static void measure_block(block_search *state, bool by_columns)
     }
 }
 
-/* A query with a NaN has by now had the only rows that it can keep. */
+/* A query with a NaN has by now had the only rows that it can keep, as has most often one with an
+ * infinity. */
 static fl_filter_block start_filter(block_search *state)
 {
     const fl_filter *filter = &state->plan->filter;
@@ -371,9 +383,11 @@ static fl_filter_block start_filter(block_search *state)
     }
     for (ptrdiff_t row = 0; row < state->rows; row++) {
         filtered_query *own = &state->queries[row];
-        const bool may_be_nan = isnan(own->bound) || state->plan->reduction->kept == 0;
-        if (may_be_nan && fl_has_only_nan_distances(state->plan->job, ready_query(state, row)))
-            own->bound = 0;
+        if (!isfinite(own->bound) || state->plan->reduction->kept == 0) {
+            const double least = fl_least_distance(state->plan->job, ready_query(state, row));
+            own->is_infinite = isinf(least);
+            set_bound(own, isnan(least) ? 0 : own->bound);
+        }
         own->is_stale = true;
     }
     return block;
@@ -424,7 +438,7 @@ static void search_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl
             const fl_query query = {operands, top + row, part,
                                     states + row * reduction->state_bytes};
             queries[row] =
-                (filtered_query){query, reduction->start(reduction, &query), NAN, NAN, true};
+                (filtered_query){query, reduction->start(reduction, &query), NAN, NAN, true, false};
         }
         block_search state = {.plan = plan,
                               .worker = worker,
@@ -463,6 +477,8 @@ static size_t plan_scratch(search *plan)
                         : kept > 0                   ? fl_min(1 + kept, MOST_LISTED)
                                                      : MOST_LISTED;
     plan->listed = fl_reserve(&bytes, MOST_LISTED * LISTED_ROW_BYTES);
+    plan->sums_are_distances = plan->filter.is_exact && fl_counts_bits(job->metric.term) &&
+                               job->metric.combine == FL_SUM && job->metric.columns < 1 << 20;
     plan->seeds = kept > 0 && kept <= MOST_SEEDED;
     plan->sample = fl_reserve(&bytes, plan->seeds * (kept + 1) * (ptrdiff_t)sizeof(neighbour));
     const bool has_room = plan->filter.job.plan.raw_y;
@@ -483,7 +499,12 @@ fl_status fl_search_exhaustively(fl_context *context, fl_job *job, const fl_redu
     const ptrdiff_t kept = reduction->kept;
     search plan = {.job = job, .reduction = reduction, .parts = parts};
     const bool has_filter = !job->metric.form || job->shortcut;
-    plan.unfiltered = has_filter ? fl_round_up(ROWS_PER_SINGLE * kept, 32) : PTRDIFF_MAX;
+    const double bulk_cycles = fl_read_cycles(job) + 2 * fl_pair_cycles(job);
+    plan.rows_per_single = (ptrdiff_t)fmax(8, SINGLE_CYCLES / bulk_cycles);
+    plan.unfiltered = fl_round_up(plan.rows_per_single * kept, 32);
+    if (!has_filter ||
+        (reduction->first_index + job->n) / parts <= plan.unfiltered + FEWEST_FILTERED)
+        plan.unfiltered = PTRDIFF_MAX;
 
     const double n = (double)job->n;
     const double singles = (double)kept * (1 + log(fmax(1, n / (double)fl_max(1, kept))));

@@ -59,6 +59,8 @@ void fl_plan_filter(fl_filter *filter, const fl_job *job, ptrdiff_t rows, ptrdif
     filter->job = filter_job(job);
     filter->tiling = fl_plan_tiling(own, rows, columns, scratch_bytes);
     fl_allow_flushing(&filter->tiling);
+    if (own->shortcut && own->shortcut->quantized)
+        filter->quantized = fl_plan_quantized(&filter->tiling, scratch_bytes);
     filter->ready_x = fl_reserve(scratch_bytes, own->plan.raw_x * rows * fl_room_of(&own->metric) *
                                                     own->kernels->size);
 
@@ -140,6 +142,8 @@ fl_filter_block fl_filter_queries(const fl_filter *filter, const fl_matrix opera
                           fl_scratch(worker, filter->ready_x), worker);
     if (job->shortcut)
         take_norms(job, x, rows, fl_scratch(worker, filter->tiling.x_sizes));
+    if (job->shortcut && job->shortcut->quantized)
+        fl_quantize_queries(&filter->quantized, x, rows, worker);
     return (fl_filter_block){.x = x, .rows = rows};
 }
 
@@ -202,5 +206,9 @@ void fl_run_filter(const fl_filter *filter, fl_filter_block *block, fl_sink *sin
         take_norms(job, block->y, block->columns, operands[FL_Y_NORMS].data);
     const fl_pair_block pairs = {
         .operands = operands, .rows = block->rows, .columns = block->columns};
-    fl_sum_block(tiling, &pairs, sink, argument, worker);
+    if (job->shortcut && job->shortcut->quantized)
+        fl_sum_quantized(&filter->quantized, block->rows, block->y, block->columns, sink, argument,
+                         worker);
+    else
+        fl_sum_block(tiling, &pairs, sink, argument, worker);
 }

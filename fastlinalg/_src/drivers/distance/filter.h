@@ -3,13 +3,14 @@
 #ifndef FL_DISTANCE_FILTER_H
 #define FL_DISTANCE_FILTER_H
 
-#include "drivers/distance/blocks.h"
+#include "drivers/distance/quantized_sums.h"
 #include "kernels/distance/narrow_rows.h"
 
 /* It points into itself, and must not be copied. */
 typedef struct {
     fl_job job; /* the search, in the filter's type and on the rows that the filter reads */
     fl_tiling tiling;
+    fl_quantized quantized;      /* if its shortcut is */
     fl_narrow_sums *narrow_sums; /* or NULL, if Y has to be made ready */
     bool is_own;                 /* its ready rows are those of the search too */
     bool is_exact;               /* its sums have no error */

@@ -13,6 +13,7 @@ distance_drivers = static_library(
     'nearest.c',
     'neighbour_sort.c',
     'paired_gradient.c',
+    'quantized_sums.c',
     'recompute_gradient.c',
     'repeats.c',
     'row_loops.c',

@@ -69,7 +69,8 @@ static double take(const fl_query *query, const fl_matrix *distances, ptrdiff_t 
         row.column_stride == fl_element_size(row.element) &&
         best.select(row.data, (int)count, (int)wanted, order))
         for (const int *j = order; j < order + wanted; j++)
-            insert(&best, neighbour_at(fl_distance_at(&row, *j), indices ? indices[*j] : first + *j));
+            insert(&best,
+                   neighbour_at(fl_distance_at(&row, *j), indices ? indices[*j] : first + *j));
     else
         for (ptrdiff_t j = 0; j < count; j++)
             insert(&best, neighbour_at(fl_distance_at(&row, j), indices ? indices[j] : first + j));

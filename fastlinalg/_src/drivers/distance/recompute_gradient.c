@@ -1,7 +1,8 @@
 /* The last resort for a gradient, a column at a time: exponents are kept apart throughout.
  *
  * The kernels leave an entry infinite or NaN if anything overflowed on the way to it, or if it may
- * have lost its digits to underflow. Rows whose own input is not finite stay as they are. */
+ * have lost its digits to underflow. Rows whose own input is not finite stay as they are, but
+ * for `sum_signs`. */
 #include "drivers/distance/gradient.h"
 #include "kernels/distance/extended.h"
 
@@ -130,6 +131,17 @@ static void add_pair(const flagged_row *row, const void *y, double grad)
     }
 }
 
+static double grad_of(const fl_job *job, fl_matrix grads, ptrdiff_t i, ptrdiff_t j)
+{
+    const fl_matrix from =
+        job->same_rows ? fl_submatrix(grads, 0, fl_condensed(job->n, fl_min(i, j), fl_max(i, j)))
+                       : fl_submatrix(grads, i, j);
+    double room;
+    const fl_matrix to = fl_working_matrix(job, &room, 1);
+    job->kernels->convert(&from, 1, 1, &to);
+    return fl_read_real(job, &room);
+}
+
 /* Visits the partners of row i. Without a `row` to add them to, it only checks that they and their
  * entries of grad are finite. Returns whether it came to the end. */
 static bool visit_partners(const recomputation *plan, const fl_matrix own[], ptrdiff_t i,
@@ -150,14 +162,7 @@ static bool visit_partners(const recomputation *plan, const fl_matrix own[], ptr
                     return false;
                 unpolled = 0;
             }
-            const fl_matrix from =
-                job->same_rows ? fl_submatrix(operands[FL_GRAD], 0,
-                                              fl_condensed(job->n, fl_min(i, j), fl_max(i, j)))
-                               : fl_submatrix(operands[FL_GRAD], i, j);
-            double room;
-            const fl_matrix to = fl_working_matrix(job, &room, 1);
-            job->kernels->convert(&from, 1, 1, &to);
-            const double grad = fl_read_real(job, &room);
+            const double grad = grad_of(job, operands[FL_GRAD], i, j);
             if (!isfinite(grad))
                 return false;
             if (row && grad != 0)
@@ -205,6 +210,22 @@ static void write_through_unit(const flagged_row *row, void *given, void *out)
                       ldexp(entry(job, out, k), sum.exponent - length.exponent));
 }
 
+/* For cityblock within one set, the entry of an infinite coordinate. A tile lets each row meet
+ * itself with a factor of 0, which here makes a NaN. */
+static double sum_signs(const fl_job *job, const fl_matrix own[], ptrdiff_t i, ptrdiff_t k)
+{
+    const double x = entry(job, fl_row(&own[FL_X], i), k);
+    double total = 0;
+    for (ptrdiff_t j = 0; j < job->n; j++) {
+        if (j == i)
+            continue;
+        if (isnan(x - entry(job, fl_row(&own[FL_Y], j), k)))
+            return NAN;
+        total += grad_of(job, own[FL_GRAD], i, j);
+    }
+    return total * copysign(entry_or_one(job, job->metric.weights, k), x);
+}
+
 static void recompute_row(const recomputation *plan, const fl_matrix own[], ptrdiff_t i,
                           fl_worker *worker)
 {
@@ -213,8 +234,12 @@ static void recompute_row(const recomputation *plan, const fl_matrix own[], ptrd
     const bool transformed = fl_scales_rows(&job->metric);
     void *out = fl_row(&own[FL_OUT], i);
     flagged_row row = {job, fl_row(&own[FL_X], i), fl_scratch(worker, plan->columns), 0};
-    if (job->kernels->are_finite(out, width) || !job->kernels->are_finite(row.x, width) ||
-        !visit_partners(plan, own, i, NULL, worker))
+    if (job->kernels->are_finite(out, width))
+        return;
+    for (ptrdiff_t k = 0; job->same_rows && job->metric.term == FL_ABS && k < width; k++)
+        if (isinf(entry(job, row.x, k)) && isnan(entry(job, out, k)) && !fl_cancelled(worker))
+            fl_write_real(job, fl_real_at(job, out, k), sum_signs(job, own, i, k));
+    if (!job->kernels->are_finite(row.x, width) || !visit_partners(plan, own, i, NULL, worker))
         return;
     for (ptrdiff_t k = 0; k < width; k++)
         if (transformed || !isfinite(entry(job, out, k)))

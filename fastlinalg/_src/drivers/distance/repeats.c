@@ -3,14 +3,24 @@
 
 #include <math.h>
 
-bool fl_has_only_nan_distances(const fl_job *job, fl_matrix row)
+/* Whether a row with an infinite coordinate is at an infinite distance from any other, or at NaN.
+ */
+static bool spreads_infinity(const fl_metric *metric)
+{
+    const bool is_norm =
+        fl_is_power(metric->term) || (metric->term == FL_LARGEST && !metric->weights);
+    return is_norm && metric->transform == FL_AS_IS && !metric->form;
+}
+
+double fl_least_distance(const fl_job *job, fl_matrix row)
 {
     const fl_metric *metric = &job->metric;
     if (metric->term == FL_UNEQUAL || fl_counts_bits(metric->term))
-        return false;
-    double size;
-    job->kernels->scan_rows(metric, &row, 1, &size);
-    return isnan(fl_read_real(job, &size));
+        return 0;
+    double real;
+    job->kernels->scan_rows(metric, &row, 1, &real);
+    const double size = fl_read_real(job, &real);
+    return isnan(size) || (isinf(size) && spreads_infinity(metric)) ? size : 0;
 }
 
 static uint64_t hash_of(const char *bytes, ptrdiff_t count)
@@ -36,10 +46,13 @@ static bool are_equal(fl_matrix row, const char *other, ptrdiff_t columns)
 }
 
 bool fl_is_surplus(fl_repeats *repeats, const fl_job *job, fl_matrix given, fl_matrix ready,
-                   ptrdiff_t kept)
+                   ptrdiff_t kept, bool are_bounded)
 {
-    if (fl_has_only_nan_distances(job, ready))
+    const double least = fl_least_distance(job, ready);
+    if (isnan(least))
         return repeats->nan_rows++ > kept;
+    if (isinf(least) && are_bounded)
+        return true;
     if (kept == 0)
         return false;
     const uint64_t hash = hash_of(ready.data, job->metric.width * job->kernels->size);

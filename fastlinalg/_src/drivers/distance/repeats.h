@@ -20,12 +20,14 @@ typedef struct {
     fl_repeat_slot slots[1 << FL_REPEAT_SLOT_BITS];
 } fl_repeats;
 
-/* Whether a ready row has a NaN that reaches all its distances. */
-bool fl_has_only_nan_distances(const fl_job *job, fl_matrix row);
+/* What no distance of a ready row is below: NaN if it has one that reaches them all, infinity if it
+ * has one of those that does, and otherwise 0. */
+double fl_least_distance(const fl_job *job, fl_matrix row);
 
 /* Counts the next row, and returns whether more than `kept` like it came before; with 0, rows of
- * numbers are never surplus. `given` must stay in place, and `ready` is of the job's type. */
+ * numbers are never surplus. An infinite row is, once the queries all `are_bounded`. `given` must
+ * stay in place, and `ready` is of the job's type. */
 bool fl_is_surplus(fl_repeats *repeats, const fl_job *job, fl_matrix given, fl_matrix ready,
-                   ptrdiff_t kept);
+                   ptrdiff_t kept, bool are_bounded);
 
 #endif

@@ -3,11 +3,12 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "drivers/distance/repeats.h"
 #include "drivers/distance/stream.h"
 #include "drivers/distance/tree.h"
 #include "simd/bytes.h"
 
-enum { VISITS_PER_POLL = 1 << 10 };
+enum { VISITS_PER_POLL = 1 << 10, FIRST_ROWS = 256 };
 
 typedef struct {
     const fl_job *job;
@@ -22,7 +23,8 @@ typedef struct {
 
     fl_reduction reduction; /* for the nearest */
     double ceiling;
-    fl_neighbour_lists lists; /* for a radius */
+    ptrdiff_t first_rows[FIRST_ROWS], first_count; /* their positions, for infinite queries */
+    fl_neighbour_lists lists;                      /* for a radius */
     bool pairs;
     size_t point, repeated_point, rows, state, scratch_bytes;
 } tree_plan;
@@ -213,7 +215,25 @@ static void remember_if_repeated(walker *own)
            (size_t)(job->metric.width * job->kernels->size));
 }
 
-static void find_nearest(walker *own, bool is_regular, bool has_nan)
+/* A query with an infinity keeps the first rows whose distance is not NaN. Returns false, having
+ * started again, if those are not among the very first. */
+static bool offer_first_rows(walker *own)
+{
+    const tree_plan *plan = own->plan;
+    for (ptrdiff_t i = 0; i < plan->first_count && isnan(own->bound); i += FL_FANOUT) {
+        own->probe.pending_count = fl_min(FL_FANOUT, plan->first_count - i);
+        memcpy(own->pending, plan->first_rows + i,
+               (size_t)own->probe.pending_count * sizeof *own->pending);
+        offer_pending(&own->probe);
+    }
+    if (!isnan(own->bound))
+        return true;
+    own->bound = plan->reduction.start(&plan->reduction, &own->query);
+    return false;
+}
+
+/* `least` is that of fl_least_distance. */
+static void find_nearest(walker *own, bool is_regular, double least)
 {
     const tree_plan *plan = own->plan;
     const fl_tree *tree = own->probe.tree;
@@ -222,10 +242,10 @@ static void find_nearest(walker *own, bool is_regular, bool has_nan)
     for (fl_operand results = FL_OUT; results <= FL_INDICES; results++)
         for (ptrdiff_t j = 0; j < fl_min(plan->reduction.kept + 7, FL_MOST_RANKED); j += 8)
             FL_PREFETCH(fl_submatrix(plan->job->operands[results], own->query.i, j).data);
-    if (has_nan) {
+    if (isnan(least)) {
         offer_equal(own, measure(own, &(ptrdiff_t){0}, 1), NULL, tree->count,
                     own->itself < 0 ? -1 : own->query.i);
-    } else if (!offer_repeated(own)) {
+    } else if (!(isinf(least) ? offer_first_rows(own) : offer_repeated(own))) {
         is_regular ? plan->kernels->walk(&own->probe) : visit_all(own, 0, tree->regular, false);
         offer_pending(&own->probe);
         if (plan->scans_all || !isfinite(own->bound))
@@ -298,7 +318,7 @@ static void finish_list(walker *own, ptrdiff_t begin)
     }
 }
 
-static void find_within(walker *own, bool is_regular, bool has_nan)
+static void find_within(walker *own, bool is_regular, double least)
 {
     const tree_plan *plan = own->plan;
     const fl_tree *tree = own->probe.tree;
@@ -308,7 +328,7 @@ static void find_within(walker *own, bool is_regular, bool has_nan)
     const ptrdiff_t begin = own->place = room[0] << plan->pairs;
     own->end = begin + room[1] - room[0];
     own->bound = fl_distance_at(&radius, 0);
-    if (has_nan || !(own->bound >= 0))
+    if (!(own->bound >= least))
         return;
     own->probe.first = plan->pairs ? own->itself + 1 : 0;
     own->probe.outer = outer_limit(plan, own->bound);
@@ -335,10 +355,10 @@ static void search_task(const void *argument, ptrdiff_t begin, ptrdiff_t end, fl
         own.itself = job->same_rows ? position : -1;
         own.query = (fl_query){job->operands, queries->indices[position], 0,
                                fl_scratch(worker, plan->state)};
-        bool has_nan = false;
-        for (ptrdiff_t k = 0; position >= queries->regular && k < queries->width; k++)
-            has_nan |= isnan(fl_read_real(job, fl_real_at(job, point, k)));
-        (plan->probe.kept ? find_nearest : find_within)(&own, position < queries->regular, has_nan);
+        const bool is_regular = position < queries->regular;
+        const double least =
+            is_regular ? 0 : fl_least_distance(job, fl_working_matrix(job, point, 0));
+        (plan->probe.kept ? find_nearest : find_within)(&own, is_regular, least);
     }
 }
 
@@ -432,6 +452,12 @@ fl_status fl_nearest_in_tree(fl_context *context, fl_job *job, const fl_tree_sea
                                 .flush = offer_pending},
                       .reduction = fl_nearest_reduction(job, k, 0),
                       .ceiling = ceiling};
+    const fl_tree *tree = search->tree;
+    if (search->queries->regular < search->queries->count)
+        plan.first_count = fl_min(FIRST_ROWS, tree->count);
+    for (ptrdiff_t position = 0; plan.first_count && position < tree->count; position++)
+        if (tree->indices[position] < FIRST_ROWS)
+            plan.first_rows[tree->indices[position]] = position;
     return run(context, job, search, &plan, (double)k);
 }
 

@@ -155,7 +155,8 @@ FL_INLINE ptrdiff_t halve(ptrdiff_t size, ptrdiff_t indices[], char *distances, 
 }
 
 /* Apart, so that its buffers are not on the stack at every level of the recursion. */
-FL_NOINLINE ptrdiff_t halve_any(ptrdiff_t size, ptrdiff_t indices[], char *distances, ptrdiff_t count)
+FL_NOINLINE ptrdiff_t halve_any(ptrdiff_t size, ptrdiff_t indices[], char *distances,
+                                ptrdiff_t count)
 {
     return size == 0               ? halve(0, indices, NULL, count)
            : size == sizeof(float) ? halve(sizeof(float), indices, distances, count)

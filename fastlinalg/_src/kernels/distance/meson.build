@@ -5,6 +5,7 @@ sources = files(
   'mutual_gradient.c',
   'pair_gradient.c',
   'pairs.c',
+  'quantize.c',
   'recompute.c',
   'selection.c',
   'table.c',
@@ -29,7 +30,7 @@ foreach suffix, args : real_variants
   )
   distance_kernels += static_library(
     'distance_' + suffix,
-    sources + (suffix.startswith('f32') ? files('narrow_rows.c') : []),
+    sources + (suffix.startswith('f32') ? files('narrow_rows.c', 'short_tile.c') : []),
     c_args: args,
     link_whole: bit_tiles,
     kwargs: library_defaults,

@@ -6,7 +6,7 @@
 
 #include "kernels/distance/terms.h"
 
-enum { ROWS = FL_STRIP_ROWS };
+enum { ROWS = FL_STRIP_ROWS, FEW_REGISTERS = VEC_REGISTERS == 16 };
 #ifndef COUNTS_BITS_AT_ONCE
 #define COUNTS_BITS_AT_ONCE false
 #endif
@@ -44,8 +44,9 @@ FL_INLINE vec add_rotated(vec sum, const real *x, const real *y)
 /* The square of a difference whose high and low parts are in two columns. */
 FL_INLINE vec add_split(vec sum, const real *x, const real *y)
 {
-    const vec difference = vec_add(vec_sub(vec_splat(x[0]), vec_load(y)),
-                                   vec_sub(vec_splat(x[1]), vec_load(y + VEC_LANES)));
+    const vec high = vec_sub(vec_splat(x[0]), vec_load(y));
+    const vec low = vec_sub(vec_splat(x[1]), vec_load(y + VEC_LANES));
+    const vec difference = FEW_REGISTERS ? vec_add_fused(high, low) : vec_add(high, low);
     return vec_muladd(difference, difference, sum);
 }
 
@@ -91,10 +92,11 @@ FL_INLINE void sum_tile(term_kind kind, bool in_twos, int rows, int vecs, tile t
 FL_INLINE void sum_tiles(term_kind kind, bool in_twos, const fl_strip *strip, tile whole)
 {
     /* Terms that need more registers get smaller tiles. */
-    const bool crowded = VEC_REGISTERS == 16 && (kind.term == FL_ABS || kind.term == FL_LARGEST);
+    const bool crowded =
+        FEW_REGISTERS && (kind.term == FL_ABS || kind.term == FL_LARGEST || in_twos);
     const int rows = ROWS / (crowded ? 2 : fl_term_sums(kind.term));
     const bool cheap = (fl_term_cycles(kind.term) <= 2 || COUNTS_BITS_AT_ONCE) && !kind.periodic;
-    const int vecs = in_twos ? TILE_VECS - 1 : cheap ? TILE_VECS : 1;
+    const int vecs = in_twos && !crowded ? TILE_VECS - 1 : cheap ? TILE_VECS : 1;
     const ptrdiff_t end = fl_ceil_div(strip->count, VEC_LANES);
     for (ptrdiff_t j = strip->first / VEC_LANES, ahead = ROWS; j < end; ahead++) {
         /* Each of the first tiles fetches a row of the next strip. */
