@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlinalg import _cpu, _progress
 from fastlinalg._contract import Array, Backend
-from fastlinalg._contract.distance import BY_NAME, Metric, Neighbours, Wanted
+from fastlinalg._contract.distance import BY_NAME, Metric, Neighbours, Wanted, steps_of
 from fastlinalg._cpu import _passes
 
 RATIOS = ("braycurtis", "canberra")
@@ -196,7 +196,8 @@ class ByRounding(ByDifferences):
 
     def all_pairs(self, metric: Metric, x: Array, y: Array | None, out: Array) -> None:
         """Write the distance from every row of x to every row of y; condensed, if y is None."""
-        is_square = metric.weights is None and (metric.p == 2 or x.shape[-1] == 1)
+        steps = steps_of(metric.name, metric.p)
+        is_square = metric.weights is None and (steps.term == "SQUARE" or x.shape[-1] == 1)
         sets = [x] if y is None else [x, y]
         are_few = x.shape[-1] <= _SPLIT_COLUMNS and all(a.size <= _passes.SLAB for a in sets)
         if is_square and are_few and all(a.dtype.kind in "iu" for a in sets):
