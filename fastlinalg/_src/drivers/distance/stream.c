@@ -2,6 +2,7 @@
  * flagged. */
 #include "drivers/distance/stream.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -188,15 +189,21 @@ void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_
     job->kernels->sum_pairs(metric, metric->term, &x, &y, count, sums, run.plane);
     int found = job->kernels->finish(metric, &run, out, flagged);
 
-    /* Most flagged pairs are equal rows, whose sum of 0 could have been an underflow. */
+    /* Most flagged pairs are equal rows, whose sum of 0 could have been an underflow, or rows that
+     * are not finite. Without weights, the largest difference is then the distance. */
     if (found > 1 + count / 16 && fl_is_power(metric->term) && metric->floor > 0) {
         job->kernels->sum_pairs(metric, FL_LARGEST, &x, &y, count, sums, run.plane);
         const int listed = found;
+        const bool is_plain = metric->combine == FL_SUM && !metric->weights;
         found = 0;
-        for (int k = 0; k < listed; k++)
-            if (fl_read_real(job, fl_real_at(job, sums, flagged[k])) != 0 ||
-                fl_read_real(job, fl_real_at(job, out, flagged[k])) != 0)
+        for (int k = 0; k < listed; k++) {
+            const double largest = fl_read_real(job, fl_real_at(job, sums, flagged[k]));
+            void *distance = fl_real_at(job, out, flagged[k]);
+            if (is_plain && !isfinite(largest))
+                fl_write_real(job, distance, largest);
+            else if (largest != 0 || fl_read_real(job, distance) != 0)
                 flagged[found++] = flagged[k];
+        }
     }
     if (found && raw)
         fl_ready_pairs(stream, &x, &y, count, worker);

@@ -176,40 +176,54 @@ FL_INLINE unsigned lanes_within(const reader *r, ptrdiff_t j, ptrdiff_t left, ve
 }
 
 /* Most pairs are beyond the limit, so they are passed over some vectors to a branch. */
-enum { SKIPPED = 4 * VEC_LANES };
+enum { SKIPPED_VECS = 4, SKIPPED = SKIPPED_VECS * VEC_LANES };
 
-FL_INLINE ptrdiff_t skip_sums(const reader *r, ptrdiff_t j, ptrdiff_t count, vec limit)
+/* Advances `*j` past these pairs, or else returns true with it at the first that is not beyond. */
+FL_INLINE bool stops_among(const mask beyond[SKIPPED_VECS], ptrdiff_t *j)
 {
-    for (; j + SKIPPED <= count; j += SKIPPED) {
-        mask beyond = are_beyond(r, j, VEC_LANES, limit);
-        FL_UNROLL_FOR (int k = VEC_LANES; k < SKIPPED; k += VEC_LANES)
-            beyond = mask_and(beyond, are_beyond(r, j + k, VEC_LANES, limit));
-        if (!mask_all(beyond))
-            break;
+    if (mask_all(mask_and(mask_and(beyond[0], beyond[1]), mask_and(beyond[2], beyond[3])))) {
+        *j += SKIPPED;
+        return false;
     }
-    return j;
+    uint64_t bits = 0;
+    FL_UNROLL_FOR (int v = 0; v < SKIPPED_VECS; v++)
+        bits |= (uint64_t)mask_bits(beyond[v]) << v * VEC_LANES;
+    *j += lowest_bit(~bits);
+    return true;
+}
+
+/* Advances `*j`, and returns whether to a pair that may be within rather than to the last few. */
+FL_INLINE bool skip_sums(const reader *r, ptrdiff_t *j, ptrdiff_t count, vec limit)
+{
+    while (*j + SKIPPED <= count) {
+        mask beyond[SKIPPED_VECS];
+        FL_UNROLL_FOR (int v = 0; v < SKIPPED_VECS; v++)
+            beyond[v] = are_beyond(r, *j + v * VEC_LANES, VEC_LANES, limit);
+        if (stops_among(beyond, j))
+            return true;
+    }
+    return false;
 }
 
 /* The same for x.x + y.y - 2 x.y, with all that does not depend on y moved to the limit's side. */
-static ptrdiff_t skip_products(const fl_run *run, ptrdiff_t j, double limit)
+FL_INLINE bool skip_products(const fl_run *run, ptrdiff_t *j, double limit)
 {
     const real *sums = run->sums, *y_sizes = run->y_sizes;
     const double share = (1 - run->slack) / 2;
     const double most = share * *(const real *)run->x_size - (limit + run->floor) / 2;
-    if (!(fabs(most) <= REAL_MAX))
-        return j;
-    for (; j + SKIPPED <= run->count; j += SKIPPED) {
-        mask beyond = vec_eq(vec_zero(), vec_zero());
-        FL_UNROLL_FOR (int k = 0; k < SKIPPED; k += VEC_LANES) {
-            const vec rest = vec_negmuladd(vec_load(y_sizes + j + k), vec_splat((real)share),
-                                           vec_load(sums + j + k));
-            beyond = mask_and(beyond, mask_and(vec_lt(rest, vec_splat((real)most)),
-                                               vec_le(vec_splat(-REAL_MAX), rest)));
+    while (fabs(most) <= REAL_MAX && *j + SKIPPED <= run->count) {
+        mask beyond[SKIPPED_VECS];
+        FL_UNROLL_FOR (int v = 0; v < SKIPPED_VECS; v++) {
+            const ptrdiff_t k = *j + v * VEC_LANES;
+            const vec rest =
+                vec_negmuladd(vec_load(y_sizes + k), vec_splat((real)share), vec_load(sums + k));
+            beyond[v] =
+                mask_and(vec_lt(rest, vec_splat((real)most)), vec_le(vec_splat(-REAL_MAX), rest));
         }
-        if (!mask_all(beyond))
-            break;
+        if (stops_among(beyond, j))
+            return true;
     }
-    return j;
+    return false;
 }
 
 FL_INLINE ptrdiff_t next_within(const reader r, ptrdiff_t j, ptrdiff_t count, vec limit)
@@ -226,12 +240,14 @@ ptrdiff_t KERNEL(next_within)(const fl_metric *metric, const fl_run *run, ptrdif
                               double limit)
 {
     const vec bound = vec_splat((real)limit);
-    if (run->expanded)
-        start = skip_products(run, start, metric->combine == FL_HALF ? 2 * limit : limit);
+    if (run->expanded && skip_products(run, &start, metric->combine == FL_HALF ? 2 * limit : limit))
+        return start;
+    if (start == run->count)
+        return start;
     if (metric->combine != FL_SUM)
         return next_within(reader_of(metric, run, false), start, run->count, bound);
     const reader plain = reader_of(metric, run, true);
-    if (!run->expanded)
-        start = skip_sums(&plain, start, run->count, bound);
+    if (!run->expanded && skip_sums(&plain, &start, run->count, bound))
+        return start;
     return next_within(plain, start, run->count, bound);
 }
