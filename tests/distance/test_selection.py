@@ -5,8 +5,9 @@ import pytest
 from distance.reference import DTYPES
 from numpy.testing import assert_array_equal
 
+from fastlinalg._cpu.distance._shortcuts import spread
 from fastlinalg.spatial import KDTree
-from fastlinalg.spatial.distance import nearest
+from fastlinalg.spatial.distance import nearest, within
 
 KINDS = {
     "distinct": lambda n, rng: rng.permutation(n),
@@ -38,3 +39,28 @@ def test_lists_of_every_density_are_sorted(n):
         assert_array_equal(found, np.flatnonzero(values <= radius))
         pairs = KDTree([[0]]).sparse_distance_matrix(tree, radius, output_type="ndarray")
         assert_array_equal(pairs["v"], values[found])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_many_queries_among_few_rows(simd, kind, dtype):
+    rng = np.random.default_rng(0)
+    for m, n in (5, 4), (70, 9), (531, 30):
+        queries, values = rng.integers(0, n, m).astype(dtype), KINDS[kind](n, rng).astype(dtype)
+        queries[3], every = np.nan, abs(queries[:, None] - values)
+        every[3] = np.nan
+        for k in range(1, 5):
+            found, where = nearest(queries[:, None], values[:, None], k, dtype=dtype)
+            assert_array_equal(where, every.argsort(stable=True)[:, :k])
+            assert_array_equal(found, np.sort(every)[:, :k])
+
+
+@pytest.mark.parametrize("one_set", [False, True])
+def test_a_cluster_that_a_sample_of_the_queries_misses(monkeypatch, one_set):
+    monkeypatch.setattr("fastlinalg._cpu.distance._trees.would_pay", lambda *_: False)
+    values = np.arange(900.0)
+    values[np.setdiff1d(np.arange(0, 900, 9), spread(16, 900, 2**0.5))] = -9
+    is_near = abs(values[:, None] - values) <= 1
+    np.fill_diagonal(is_near, not one_set)
+    found = within(values[:, None], None if one_set else values[:, None], radius=1)
+    assert_array_equal(found[1], is_near.nonzero()[1])

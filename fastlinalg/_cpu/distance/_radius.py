@@ -11,6 +11,7 @@ from fastlinalg._cpu import _passes
 from fastlinalg._cpu._limits import check_size
 from fastlinalg._cpu.distance import _native, _pairs, _trees
 from fastlinalg._cpu.distance._native import Recipe
+from fastlinalg._cpu.distance._shortcuts import spread
 
 # One pass, with (radii, rooms, distances, indices). Each query has a radius and a room in the last
 # two: a place and an end. Its place advances for each neighbour, even if there is no room left.
@@ -18,6 +19,8 @@ Search = Callable[[Array, Array, Array | None, Array | None], None]
 
 _GUESSED_NEIGHBOURS = 16
 _KEPT_WHILE_COUNTING = 1 << 21  # neighbours, by tiles, whose second pass would double the time
+# Where clearing the pages of such rooms would cost as much as a pass, a sample tells their size.
+_TERMS_PER_ROOM, _FEWEST_GUESSED, _SAMPLED = 64, 1 << 17, 16
 _PAIRS_PER_NEIGHBOUR = 8  # tiles visit so many in the time that a tree lists and sorts one
 
 
@@ -118,4 +121,11 @@ def within(metric: Metric, x: Array, y: Array | None, radii: Array, wanted: Want
     if forest := _trees.forest_if_it_pays(recipe, x, y, batch, _GUESSED_NEIGHBOURS, passes=2):
         return collect(partial(_by_trees, recipe, forest), radii, wanted, search_for=search_for)
     room = 0 if wanted == "counts" else min(n, _KEPT_WHILE_COUNTING // radii.size)
+    is_cheap = n * recipe.width < _TERMS_PER_ROOM * room
+    if is_cheap and not batch and len(x) > 16 * _SAMPLED and len(x) * room > _FEWEST_GUESSED:
+        some = spread(_SAMPLED, len(x), 2**0.5)
+        sample = partial(_by_tiles, recipe, x[some], x if y is None else y)
+        room = min(
+            room, 16 + 2 * int(np.diff(collect(sample, radii[some], "counts").offsets).max())
+        )
     return collect(by_tiles, radii, wanted, room, search_of)

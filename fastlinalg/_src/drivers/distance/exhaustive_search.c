@@ -14,7 +14,7 @@ enum { STATE_BYTES = 4 << 20 }; /* for a block of queries */
 enum { BUFFERED_PAIRS = 1 << 13 };
 /* Short rows that pass are copied side by side and measured together, up to so many. */
 enum { MOST_LISTED = 8, LISTED_ROW_BYTES = 512 };
-enum { SINGLE_CYCLES = 150, FEWEST_FILTERED = 48 /* rows, to repay the filter's set-up */ };
+enum { SINGLE_CYCLES = 150, FILTER_CYCLES = 600 /* to set the filter up, for each query */ };
 enum { MOST_SEEDED = 1 << 12 }; /* rows kept */
 enum { COMPACTED_BYTES = 4 << 20 };
 
@@ -341,6 +341,30 @@ static void filter_block(block_search *state, fl_filter_block *block)
     state->places = NULL;
 }
 
+/* Hands some queries their few nearest, from distances that lie as [row of Y][query]. */
+static void reduce_down(block_search *state, ptrdiff_t row, ptrdiff_t count, fl_matrix buffer)
+{
+    const fl_reduction *reduction = state->plan->reduction;
+    const ptrdiff_t k = reduction->kept, first = reduction->first_index + state->j;
+    double room[2][FL_MOST_SELECTED_DOWN * FL_STREAM_PAIRS];
+    reduction->select->down(buffer.data, (int)state->columns, (int)count, (int)k, room[0], room[1]);
+    const fl_matrix all = fl_transposed_matrix(buffer);
+    fl_matrix values = all, places = all;
+    values.data = (char *)room[0];
+    places.data = (char *)room[1];
+    for (ptrdiff_t i = 0; i < count; i++) {
+        filtered_query *own = &state->queries[row + i];
+        const fl_matrix least = fl_submatrix(values, i, 0), where = fl_submatrix(places, i, 0);
+        ptrdiff_t indices[FL_MOST_SELECTED_DOWN];
+        for (ptrdiff_t r = 0; r < k; r++)
+            indices[r] = first + (ptrdiff_t)fl_distance_at(&where, r);
+        if (fl_distance_at(&where, k - 1) < 0)
+            reduce(state, own, fl_submatrix(all, i, 0), 0, state->columns);
+        else
+            set_bound(own, reduction->take(&own->query, &least, k, 0, indices));
+    }
+}
+
 /* Measures a whole block, for some queries at a time, whose chunk of Y then stays in the
  * first-level cache. If Y is short, each of its rows had better meet all those queries at once. */
 static void measure_block(block_search *state, bool by_columns)
@@ -348,6 +372,10 @@ static void measure_block(block_search *state, bool by_columns)
     const fl_stream *stream = &state->plan->stream;
     const ptrdiff_t columns = state->columns,
                     step = fl_min(stream->chunk, BUFFERED_PAIRS / columns);
+    const ptrdiff_t kept = state->plan->reduction->kept;
+    const bool goes_down = by_columns && kept > 0 &&
+                           kept <= fl_min(columns, FL_MOST_SELECTED_DOWN) &&
+                           !stream->job->same_rows;
     const fl_matrix y = ready_block(state);
     for (ptrdiff_t row = 0; row < state->rows; row += step) {
         const ptrdiff_t count = fl_min(step, state->rows - row);
@@ -355,10 +383,15 @@ static void measure_block(block_search *state, bool by_columns)
             fl_cancelled(state->worker))
             return;
         const fl_matrix x = ready_queries(state, row, count);
-        const fl_matrix buffer = distance_buffer(state, columns);
+        const fl_matrix buffer = distance_buffer(state, goes_down ? count : columns);
+        const fl_matrix by_column = goes_down ? buffer : fl_transposed_matrix(buffer);
         for (ptrdiff_t j = 0; by_columns && j < columns; j++)
-            fl_stream_into(stream, x, fl_repeated_row(y, j), count,
-                           fl_submatrix(fl_transposed_matrix(buffer), j, 0), state->worker);
+            fl_stream_into(stream, x, fl_repeated_row(y, j), count, fl_submatrix(by_column, j, 0),
+                           state->worker);
+        if (goes_down) {
+            reduce_down(state, row, count, buffer);
+            continue;
+        }
         for (ptrdiff_t j = 0; !by_columns && j < columns; j += stream->chunk)
             for (ptrdiff_t i = 0; i < count; i++)
                 fl_stream_into(stream, fl_repeated_row(x, i), fl_submatrix(y, j, 0),
@@ -501,9 +534,9 @@ fl_status fl_search_exhaustively(fl_context *context, fl_job *job, const fl_redu
     const bool has_filter = !job->metric.form || job->shortcut;
     const double bulk_cycles = fl_read_cycles(job) + 2 * fl_pair_cycles(job);
     plan.rows_per_single = (ptrdiff_t)fmax(8, SINGLE_CYCLES / bulk_cycles);
-    plan.unfiltered = fl_round_up(plan.rows_per_single * kept, 32);
-    if (!has_filter ||
-        (reduction->first_index + job->n) / parts <= plan.unfiltered + FEWEST_FILTERED)
+    plan.unfiltered = fl_round_up(plan.rows_per_single * kept, bulk_cycles < 30 ? 32 : 8);
+    if (!has_filter || (reduction->first_index + job->n) / parts <=
+                           plan.unfiltered + (ptrdiff_t)(FILTER_CYCLES / bulk_cycles))
         plan.unfiltered = PTRDIFF_MAX;
 
     const double n = (double)job->n;

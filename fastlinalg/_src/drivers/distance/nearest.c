@@ -4,8 +4,8 @@
 #include "drivers/distance/search.h"
 #include "simd/bytes.h"
 
-FL_DECLARE_VARIANTS(fl_selection *, fl_select_least_f32);
-FL_DECLARE_VARIANTS(fl_selection *, fl_select_least_f64);
+FL_DECLARE_VARIANTS(fl_selection, fl_selection_f32);
+FL_DECLARE_VARIANTS(fl_selection, fl_selection_f64);
 
 enum { FEWEST_LISTED = FL_MOST_SELECTED, MASKED = 64 };
 enum { FEWEST_SELECTED_FROM = 6 };
@@ -15,7 +15,7 @@ typedef struct {
     ptrdiff_t count, k;
     neighbour worst; /* of the k; in a list, at the last cut */
     ptrdiff_t capacity;
-    fl_selection *select;
+    const fl_selection *select;
 } neighbour_list;
 
 static ptrdiff_t capacity_for(ptrdiff_t k) { return k + fl_max(fl_min(k, 1 << 18), k / 8); }
@@ -67,7 +67,7 @@ static double take(const fl_query *query, const fl_matrix *distances, ptrdiff_t 
     int order[FL_SELECTION_ROOM];
     if (best.count == 0 && count >= FEWEST_SELECTED_FROM && wanted <= FL_MOST_SELECTED &&
         row.column_stride == fl_element_size(row.element) &&
-        best.select(row.data, (int)count, (int)wanted, order))
+        best.select->along(row.data, (int)count, (int)wanted, order))
         for (const int *j = order; j < order + wanted; j++)
             insert(&best,
                    neighbour_at(fl_distance_at(&row, *j), indices ? indices[*j] : first + *j));
@@ -135,14 +135,14 @@ static void finish_list(const fl_job *job, const fl_query *query, fl_worker *wor
 
 fl_reduction fl_nearest_reduction(const fl_job *job, ptrdiff_t k, ptrdiff_t first_index)
 {
-    static fl_selection *const *const selections[2][FL_ISA_COUNT] = {
-        FL_VARIANTS(fl_select_least_f64), FL_VARIANTS(fl_select_least_f32)};
+    static const fl_selection *const selections[2][FL_ISA_COUNT] = {FL_VARIANTS(fl_selection_f64),
+                                                                    FL_VARIANTS(fl_selection_f32)};
     const ptrdiff_t entries = k < FEWEST_LISTED ? k : capacity_for(k) + MASKED;
     const ptrdiff_t bytes =
         (ptrdiff_t)(sizeof(neighbour_list) + (size_t)entries * sizeof(neighbour));
     if (k >= FEWEST_LISTED)
         return (fl_reduction){k, bytes, start, take_into_list, finish_list, first_index, NULL};
-    fl_selection *select = *selections[job->operands[FL_OUT].element == FL_FLOAT32][job->isa];
+    const fl_selection *select = selections[job->operands[FL_OUT].element == FL_FLOAT32][job->isa];
     return (fl_reduction){k, bytes, start, take, finish, first_index, select};
 }
 

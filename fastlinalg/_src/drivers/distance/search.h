@@ -25,8 +25,8 @@ typedef struct fl_reduction {
     double (*take)(const fl_query *query, const fl_matrix *distances, ptrdiff_t count,
                    ptrdiff_t first, const ptrdiff_t *indices);
     void (*finish)(const fl_job *job, const fl_query *query, fl_worker *worker);
-    ptrdiff_t first_index; /* of Y's rows */
-    fl_selection *select;  /* for the result's type, if the reduction needs it */
+    ptrdiff_t first_index;      /* of Y's rows */
+    const fl_selection *select; /* for the result's type, if the reduction needs it */
 } fl_reduction;
 
 FL_INLINE double fl_distance_at(const fl_matrix *distances, ptrdiff_t column)

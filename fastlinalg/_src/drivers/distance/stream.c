@@ -41,10 +41,21 @@ static ptrdiff_t chunk_of(const fl_job *job)
     return fl_min(FL_STREAM_PAIRS, fl_max(least, fit / 16 * 16));
 }
 
+/* Whether no square of a difference between values of this operand's type can underflow. */
+static bool is_coarse(const fl_job *job, fl_operand operand)
+{
+    const fl_matrix *a = &job->operands[operand];
+    const fl_element element = fl_native(a->element);
+    return a->data && element != FL_FLOAT64 && !(element == FL_FLOAT32 && job->metric.single);
+}
+
 fl_stream fl_plan_stream(const fl_job *job, bool ready, ptrdiff_t most_pairs, size_t *scratch_bytes)
 {
     const fl_metric *metric = &job->metric;
     fl_stream stream = {.job = job, .chunk = fl_min(chunk_of(job), most_pairs), .ready = ready};
+    const bool is_plain =
+        metric->transform == FL_AS_IS && metric->term == FL_SQUARE && !metric->weights;
+    stream.floor = is_plain && is_coarse(job, FL_X) && is_coarse(job, FL_Y) ? 0 : metric->floor;
     /* Rows that abut are converted as one line, but a transposition wants to store aligned. */
     const bool padded = lies_by_columns(job) && metric->columns > job->kernels->short_row;
     stream.stride = fl_round_up(fl_room_of(metric), padded ? job->kernels->lanes : 1);
@@ -185,7 +196,7 @@ void fl_stream_pairs(const fl_stream *stream, fl_matrix x, fl_matrix y, ptrdiff_
 
     void *sums = fl_scratch(worker, stream->sums);
     int flagged[FL_STREAM_PAIRS];
-    const fl_run run = {.sums = sums, .plane = count, .count = count, .floor = metric->floor};
+    const fl_run run = {.sums = sums, .plane = count, .count = count, .floor = stream->floor};
     job->kernels->sum_pairs(metric, metric->term, &x, &y, count, sums, run.plane);
     int found = job->kernels->finish(metric, &run, out, flagged);
 

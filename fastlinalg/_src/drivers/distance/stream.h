@@ -11,6 +11,7 @@ typedef struct {
     const fl_job *job;
     ptrdiff_t chunk;  /* the most pairs in a call: few enough that their rows stay in cache */
     ptrdiff_t stride; /* of the rows that are made ready, in reals */
+    double floor;     /* the metric's, or 0 if the rows' types rule out underflow */
     bool ready;       /* the rows are known to be so */
     bool x_working, y_working; /* they need no conversion */
     size_t x_rows, y_rows, sums, recompute;

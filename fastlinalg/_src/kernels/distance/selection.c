@@ -50,7 +50,7 @@ FL_INLINE void add_candidates(const real *values, int count, real bound, bool eq
     list->count = found;
 }
 
-static bool select_least(const void *reals, int count, int k, int order[FL_SELECTION_ROOM])
+static bool select_along(const void *reals, int count, int k, int order[FL_SELECTION_ROOM])
 {
     const real bound = bound_of(reals, count, k);
     candidates list;
@@ -73,4 +73,41 @@ static bool select_least(const void *reals, int count, int k, int order[FL_SELEC
     return true;
 }
 
-fl_selection *const FL_VARIANT(fl_select_least) = select_least;
+/* Insertion sort, with a column in each lane. */
+FL_INLINE void insert_down(int k, const real *reals, int count, int columns, real *values,
+                           real *places)
+{
+    for (int first = 0; first < columns; first += VEC_LANES) {
+        vec least[FL_MOST_SELECTED_DOWN], where[FL_MOST_SELECTED_DOWN], place = vec_zero();
+        FL_UNROLL_FOR (int r = 0; r < k; r++) {
+            least[r] = vec_splat((real)INFINITY);
+            where[r] = vec_splat(-1);
+        }
+        for (int j = 0; j < count; j++, place = vec_add(place, vec_splat(1))) {
+            const vec own = vec_load_upto(reals + j * columns + first, columns - first);
+            FL_UNROLL_FOR (int r = k - 1; r >= 0; r--) {
+                const mask is_less = vec_lt(own, least[r]);
+                if (r + 1 < k) {
+                    least[r + 1] = vec_select(is_less, least[r], least[r + 1]);
+                    where[r + 1] = vec_select(is_less, where[r], where[r + 1]);
+                }
+                least[r] = vec_select(is_less, own, least[r]);
+                where[r] = vec_select(is_less, place, where[r]);
+            }
+        }
+        FL_UNROLL_FOR (int r = 0; r < k; r++) {
+            vec_store_upto(values + r * columns + first, least[r], columns - first);
+            vec_store_upto(places + r * columns + first, where[r], columns - first);
+        }
+    }
+}
+
+static void select_down(const void *reals, int count, int columns, int k, void *values,
+                        void *places)
+{
+    FL_UNROLL_FOR (int constant = 1; constant <= FL_MOST_SELECTED_DOWN; constant++)
+        if (constant == k)
+            insert_down(constant, reals, count, columns, values, places);
+}
+
+const fl_selection FL_VARIANT(fl_selection) = {select_along, select_down};

@@ -4,10 +4,17 @@
 
 #include "runtime/common.h"
 
-enum { FL_MOST_SELECTED = 32, FL_SELECTION_ROOM = 3 * FL_MOST_SELECTED };
+enum { FL_MOST_SELECTED = 32, FL_SELECTION_ROOM = 3 * FL_MOST_SELECTED, FL_MOST_SELECTED_DOWN = 4 };
 
-/* Lists the places of the k least reals, by value and then place; k is at most their count and
- * FL_MOST_SELECTED. It may give up and return false, as it does if a NaN would be among them. */
-typedef bool fl_selection(const void *reals, int count, int k, int order[FL_SELECTION_ROOM]);
+/* Both take the k least reals, by value and then place; k is at most their count. */
+typedef struct {
+    /* Lists their places, for k up to FL_MOST_SELECTED. It may give up and return false, as it does
+     * if a NaN would be among them. */
+    bool (*along)(const void *reals, int count, int k, int order[FL_SELECTION_ROOM]);
+    /* For each column of [count][columns], and k up to FL_MOST_SELECTED_DOWN, writes their values
+     * and places as [k][columns]. It takes only finite ones, and has -1 for the place of the rest.
+     */
+    void (*down)(const void *reals, int count, int columns, int k, void *values, void *places);
+} fl_selection;
 
 #endif

@@ -109,7 +109,10 @@ void KERNEL(sum_strip)(const fl_metric *metric, const fl_strip *strip)
     const preparation how = preparation_of(metric, strip);
     for (int i = 0; i < ROWS; i++) {
         const real *row = fl_row(&strip->x, fl_min(i, strip->rows - 1));
-        for (ptrdiff_t k = 0; k < depth; k += VEC_LANES)
+        ptrdiff_t k = 0;
+        for (; k + VEC_LANES <= depth; k += VEC_LANES)
+            vec_store(x + i * FL_DEPTH + k, load_prepared(row, how, start + k, VEC_LANES));
+        if (k < depth)
             vec_store(x + i * FL_DEPTH + k, load_prepared(row, how, start + k, depth - k));
     }
 
