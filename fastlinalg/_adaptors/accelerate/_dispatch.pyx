@@ -16,22 +16,8 @@ from libc.math cimport NAN, isnan
 
 cnp.import_array()
 
-cdef extern from *:
-    """
-    #ifdef __linux__
-    #include <sys/mman.h>
-    #endif
-    static void ask_for_huge_pages(char *start, size_t bytes)
-    {
-    #ifdef MADV_HUGEPAGE
-        const size_t head = (0 - (size_t)start) % 4096;
-        if (bytes >= 4 << 20)
-            madvise(start + head, bytes - head, MADV_HUGEPAGE);
-    #endif
-    }
-    """
-    # As NumPy does, and PyTorch does not: faulting small pages in takes longer than a gather.
-    void ask_for_huge_pages(char *start, size_t bytes)
+cdef extern from "runtime/scratch.h":
+    void fl_ask_for_huge_pages(void *start, size_t bytes)
 
 cdef enum:
     MAX_AXES = 32
@@ -199,7 +185,7 @@ cdef class Results:
             return np.empty(shape, dtype)
         array = view(tensor, dtype, shape, strides)
         if self.given is None:
-            ask_for_huge_pages(array.data, cnp.PyArray_NBYTES(array))
+            fl_ask_for_huge_pages(array.data, cnp.PyArray_NBYTES(array))  # which PyTorch omits
         else:
             self.check_writable(array)
             self.operands.append(array)

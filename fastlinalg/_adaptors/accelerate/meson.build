@@ -15,7 +15,7 @@ foreach name : ['_dispatch', '_pivots']
   py.extension_module(
     name,
     name + '.pyx',
-    dependencies: numpy,
+    dependencies: [numpy, runtime],
     subdir: 'fastlinalg/_adaptors/accelerate',
     kwargs: extension_defaults,
   )

@@ -9,14 +9,12 @@
 #include <sys/mman.h>
 #endif
 
-/* As NumPy does for its arrays: faulting a large block in by small pages can take longer than
- * filling it. */
-static void ask_for_huge_pages(unsigned char *start, size_t bytes)
+void fl_ask_for_huge_pages(void *start, size_t bytes)
 {
 #ifdef MADV_HUGEPAGE
     const size_t page = 2 << 20, head = (0 - (uintptr_t)start) % page;
     if (bytes >= 2 * page)
-        madvise(start + head, (bytes - head) / page * page, MADV_HUGEPAGE);
+        madvise((char *)start + head, (bytes - head) / page * page, MADV_HUGEPAGE);
 #else
     (void)start, (void)bytes;
 #endif
@@ -33,7 +31,7 @@ void *fl_allocate(size_t bytes)
     unsigned char *start = bytes < PTRDIFF_MAX ? malloc(bytes + FL_CACHE_LINE) : NULL;
     if (!start)
         return NULL;
-    ask_for_huge_pages(start, bytes);
+    fl_ask_for_huge_pages(start, bytes);
     const size_t padding = FL_CACHE_LINE - (uintptr_t)start % FL_CACHE_LINE;
     start[padding - 1] = (unsigned char)padding;
     return start + padding;

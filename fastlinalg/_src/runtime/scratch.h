@@ -8,6 +8,10 @@
 void *fl_allocate(size_t bytes);
 void fl_free(void *block);
 
+/* For a new block, as NumPy does for its arrays: faulting a large one in by small pages can take
+ * longer than filling it. */
+void fl_ask_for_huge_pages(void *start, size_t bytes);
+
 /* Reserves a cache-aligned array in a block of `*total` bytes so far; returns its offset. */
 FL_INLINE size_t fl_reserve(size_t *total, ptrdiff_t bytes)
 {
