@@ -9,13 +9,13 @@ enum {
 };
 
 /* The memory that comes next is fetched in equal shares, small enough not to stall the arithmetic:
- * one in every PERIOD steps of a tile's sums, or of tiny matrices one for every PERIOD of them. */
+ * one for every TERMS of a tile's sums, or of tiny matrices one for every PERIOD of them. */
 typedef struct {
     const char *next[FL_DIRECT_OPERANDS];
     ptrdiff_t share[FL_DIRECT_OPERANDS];
 } prefetcher;
 
-enum { PERIOD = 4 };
+enum { PERIOD = 4, TERMS = sizeof(vec) > 32 ? 4 : 16 };
 
 FL_INLINE bool are_tiny(const fl_direct_work *w) { return w->count >= 8; }
 
@@ -55,19 +55,22 @@ FL_INLINE void multiply_tiles(const fl_direct_work *w, ptrdiff_t row, ptrdiff_t 
             FL_UNROLL_FOR (int v = 0; v < vecs; v++)
                 tile[i][v] = num_zero();
         const real *column = left, *line = right;
-        for (ptrdiff_t k = order ? order : a.cols; k > 0;
-             k--, column += a.col_step, line += b.row_step) {
-            if (!order && (size_t)k % PERIOD == 1 && !are_tiny(w))
+        for (ptrdiff_t depth = order ? order : a.cols; depth > 0; depth -= TERMS) {
+            if (!order && !are_tiny(w))
                 fetch_share(ahead);
-            num x[MAX_VECS];
-            FL_UNROLL_FOR (int v = 0; v < vecs; v++)
-                x[v] = gathers
-                           ? gather(line, b.col_step, tail, order ? order : FL_GATHERED_COLUMNS)
-                           : num_load_upto(line + v * NUM_REALS, v + 1 < vecs ? VEC_LANES : tail);
-            FL_UNROLL_FOR (int i = 0; i < rows; i++) {
-                const num factor = num_splat(column + i * a.row_step);
+            for (ptrdiff_t k = fl_min(depth, TERMS); k > 0;
+                 k--, column += a.col_step, line += b.row_step) {
+                num x[MAX_VECS];
                 FL_UNROLL_FOR (int v = 0; v < vecs; v++)
-                    tile[i][v] = num_muladd(factor, x[v], tile[i][v]);
+                    x[v] =
+                        gathers
+                            ? gather(line, b.col_step, tail, order ? order : FL_GATHERED_COLUMNS)
+                            : num_load_upto(line + v * NUM_REALS, v + 1 < vecs ? VEC_LANES : tail);
+                FL_UNROLL_FOR (int i = 0; i < rows; i++) {
+                    const num factor = num_splat(column + i * a.row_step);
+                    FL_UNROLL_FOR (int v = 0; v < vecs; v++)
+                        tile[i][v] = num_muladd(factor, x[v], tile[i][v]);
+                }
             }
         }
         FL_UNROLL_FOR (int i = 0; i < rows; i++)
@@ -84,7 +87,7 @@ static void multiply(const fl_direct_work *w)
     const ptrdiff_t bands = fl_ceil_div(m, MAX_ROWS), strips = fl_ceil_div(n, MAX_VECS * VEC_LANES);
     const bool gathers = n > 1 && w->first[1].col_step != PARTS;
     const ptrdiff_t shares =
-        bands * strips * (are_tiny(w) ? 1 : fl_ceil_div(w->first[0].cols, PERIOD));
+        bands * strips * (are_tiny(w) ? 1 : fl_ceil_div(w->first[0].cols, TERMS));
     prefetcher ahead;
     for (int run = 0; run < FL_DIRECT_OPERANDS; run++) {
         ahead.next[run] = w->next[run];
