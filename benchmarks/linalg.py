@@ -100,11 +100,8 @@ def solve_triangular(a: Array, b: Array, lower: bool = True) -> Case:
     return Case(f"solve_triangular {a.shape} {a.dtype}", ours, peers)
 
 
-def solve_banded(batch: int, n: int, width: int) -> Case:
-    rng = np.random.default_rng(0)
-    ab, b = rng.standard_normal((batch, 2 * width + 1, n)), rng.standard_normal((batch, n, 1))
-    ab[:, width] += 2
-    arguments = (width, width), ab, b
+def solve_banded(widths: tuple[int, int], ab: Array, b: Array) -> Case:
+    arguments = widths, ab, b
     peers = {"scipy": lambda: scipy.solve_banded(*arguments)}
     return Case(
         f"solve_banded {ab.shape} {ab.dtype}", partial(linalg.solve_banded, *arguments), peers
@@ -185,7 +182,10 @@ def cases() -> Iterator[Case]:
         yield matmul(a, a[::-1].copy())
         yield matmul(a, a[..., :1].copy())
     for batch, n, width in (2000, 32, 1), (256, 500, 2), (1, 100_000, 1), (1, 5000, 40):
-        yield solve_banded(batch, n, width)
+        rng = np.random.default_rng(0)
+        ab, b = rng.standard_normal((batch, 2 * width + 1, n)), rng.standard_normal((batch, n, 1))
+        ab[:, width] += 2
+        yield solve_banded((width, width), ab, b)
     for batch, n in (50_000, 4), (1024, 32), (128, 100):
         a = matrices(batch, n)
         lu, piv = linalg.lu_factor(a)

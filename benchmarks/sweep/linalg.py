@@ -1,7 +1,6 @@
 """Random factorizations, solves and unpackings."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -25,14 +24,18 @@ FUNCTIONS = (
     *("lu_factor", "lu", "lu_unpack", "lu_solve", "laswp", "triu", "det", "slogdet"),
     *("solve", "solve", "inv", "inv", "cholesky", "cho_solve", "solve_triangular"),
     *ITERATIONS,
-    *("qr", "lstsq", "matmul"),
+    *("qr", "lstsq", "matmul", "solve_banded"),
 )
 STRUCTURES = (
     *["general"] * 6,
     *("positive-definite", "positive-definite", "symmetric"),
-    *("upper", "lower", "tridiagonal", "diagonal"),
+    *("upper", "lower", "tridiagonal", "banded", "diagonal"),
 )
-VALUES = (*["normal"] * 5, "integer-valued", "all-positive", "subnormal")
+VALUES = (
+    *["normal"] * 6,
+    *("integer-valued", "all-positive", "subnormal", "sparse", "Gaussian-kernel"),
+    *("mixed-units", "graded"),
+)
 
 
 def arranged(a: Array, layout: str) -> Array:
@@ -49,12 +52,13 @@ def structured(a: Array, structure: str) -> Array:
     if structure == "symmetric":
         a[..., -1, -1] *= -1  # the last moment at which Cholesky's method can fail
     widths = {"upper": (0, n), "lower": (n, 0), "tridiagonal": (1, 1), "diagonal": (0, 0)}
+    widths["banded"] = 2, 4
     below, above = widths.get(structure, (n, n))
     return np.tril(np.triu(a, -below), above)
 
 
-def with_values(a: Array, values: str) -> Array:
-    """Change the small elements of `jobs.matrices`, which stay well-conditioned."""
+def with_values(rng: Generator, a: Array, values: str) -> Array:
+    """Change the elements of `jobs.matrices`, which stay well-conditioned."""
     n, is_small = a.shape[-1], a != 1
     if values == "integer-valued":
         return np.asarray(np.round(a * (4 + 3 * n**0.5)), a.dtype)
@@ -64,7 +68,24 @@ def with_values(a: Array, values: str) -> Array:
         distance = abs(np.arange(n) - np.arange(n)[:, None]) / n
         decay = float(np.finfo(a.dtype).smallest_subnormal) ** distance
         return np.where(is_small, a * decay, a).astype(a.dtype)
+    if values == "sparse":
+        return np.where(is_small & (rng.random(a.shape) > 3 / n), 0, a).astype(a.dtype)
+    if values == "Gaussian-kernel":  # of points on a line, with some noise
+        x = np.sort(rng.uniform(0, n / 2, (*a.shape[:-1], 1)), -2)
+        return np.asarray(np.exp(-((x - x.mT) ** 2) / 2) + 0.01 * np.eye(n), a.dtype)
     return a
+
+
+def in_units(a: Array, values: str) -> Array:
+    """Scale rows and columns alike, which keeps any structure, if the values call for it."""
+    if values not in ("mixed-units", "graded"):
+        return a
+    rows, cols = (
+        float(np.finfo(a.dtype).eps)
+        ** (0.3 * (np.linspace(0, 1, n) if values == "graded" else np.arange(n) * 0.618 % 1))
+        for n in a.shape[-2:]
+    )
+    return np.asarray(a * np.outer(rows, cols), a.dtype)
 
 
 def oblong(rng: Generator, a: Array, is_tall: bool, max_length: int) -> Array:
@@ -77,9 +98,15 @@ def oblong(rng: Generator, a: Array, is_tall: bool, max_length: int) -> Array:
     return a[..., :width] if is_tall else a[..., :width, :]
 
 
-def one_case(rng: Generator, name: str, a: Array, b: Array, layout: str) -> tuple[Case, str]:
+def one_case(
+    rng: Generator, name: str, a: Array, b: Array, layout: str, values: str
+) -> tuple[Case, str]:
     """Return a call of the function `name`, and what else there is to say about it."""
-    arrange, lower = partial(arranged, layout=layout), bool(rng.integers(2))
+
+    def arrange(x: Array) -> Array:
+        return arranged(in_units(x, values), layout)
+
+    lower = bool(rng.integers(2))
     side = "lower" if lower else "upper"
     if name in ("solve", "inv"):
         structure = pick(rng, STRUCTURES)
@@ -91,6 +118,13 @@ def one_case(rng: Generator, name: str, a: Array, b: Array, layout: str) -> tupl
             return jobs.qr(arrange(a)), ""
         b = np.resize(b, (*b.shape[:-2], a.shape[-2], min(b.shape[-1], a.shape[-1])))
         return jobs.lstsq(arrange(a), arrange(b)), f"b {b.shape}"
+    if name == "solve_banded":
+        n = a.shape[-1]
+        below, above = (log_uniform(rng, 1, min(n, 30)) - pick(rng, (0, 0, 0, 1)) for _ in "ba")
+        below, above = min(below, (n - 1) // 2), min(above, (n - 1) // 2)
+        bands = a[..., : below + above + 1, :].copy()
+        bands[..., above, :] += 3 * abs(bands).max()
+        return jobs.solve_banded((below, above), arranged(bands, layout), b), f"{below} below"
     if name == "matmul":
         return jobs.matmul(arrange(a), b), ""
     if name == "cholesky":
@@ -128,12 +162,12 @@ def random_case(rng: Generator) -> Case:
     batch = 1 if rng.random() < 0.25 else log_uniform(rng, 1, max(most, 1))
 
     values = pick(rng, VALUES)
-    a = with_values(jobs.matrices(batch, n, dtype), values)
+    a = with_values(rng, jobs.matrices(batch, n, dtype), values)
     b = arranged(rng.random((batch, n, columns)).astype(dtype), layout)
     if batch == 1:
         a, b = a[0], b[0]
     elif has_b and rng.random() < 0.2:
         a = a[0]  # shared by the whole batch
-    case, detail = one_case(rng, name, a, b, layout)
+    case, detail = one_case(rng, name, a, b, layout, values)
     words = case.name, f"b {b.shape}" if "solve" in name else "", layout, values, detail
     return replace(case, name=" ".join(filter(None, words)))
