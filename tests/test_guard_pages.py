@@ -331,6 +331,18 @@ def test_each_order_that_is_unrolled(check, rng, dtype):
         check(linalg.solve_triangular, positive, b)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", range(2, 9))
+def test_small_systems_that_change_kernels(check, rng, dtype, n):
+    a = matrices.general((size(rng, 300), n, n), dtype)
+    b = matrices.random((len(a), n, 1), dtype)
+    for last in a[-1].copy(), np.tril(a[-1]), np.triu(a[-1]), 0:
+        a[-1] = last
+        check(linalg.solve, a, b, errors="nan")
+        check(linalg.inv, a, errors="nan")
+        check(linalg.det, a)
+
+
 @pytest.mark.parametrize("dtype", matrices.TYPES)
 @pytest.mark.parametrize("regime", ["LANES", "BLOCKED", "LAPACK"])
 def test_eigenvalues_and_singular_values(check, rng, monkeypatch, regime, dtype):

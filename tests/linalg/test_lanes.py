@@ -84,6 +84,32 @@ def test_info_of_each_matrix(dtype, n):
     assert_allclose(info.rcond[ill], expected[ill], rtol=0.01 if n <= 8 else 2)
 
 
+@pytest.mark.parametrize("n", range(2, 9))
+@pytest.mark.parametrize("period", [1, 7, 200])
+def test_awkward_matrices_among_plain_ones(dtype, n, period):
+    """Each changes kernels on the way, when the results of others have replaced their operands."""
+    a, b = general((1000, n, n), dtype), random((1000, n, 1), dtype)
+    kinds = np.full(1000, -1)
+    kinds[5:700:period] = np.random.default_rng(n).integers(4, size=kinds[5:700:period].size)
+    upper, lower, singular, not_finite = (kinds == kind for kind in range(4))
+    a[upper] = np.triu(a[upper]) + 3 * np.eye(n)
+    a[lower] = np.tril(a[lower] / 2, -1) + np.diag([0.01] + [1] * (n - 1))
+    a[singular, :, 0], a[not_finite, -1, -1] = 0, np.nan
+    x = linalg.solve(a, b.copy(), overwrite_b=True, errors="nan")
+    inverse = linalg.inv(a.copy(), overwrite_a=True, errors="nan")
+    good = ~(singular | not_finite)
+    assert np.isnan(x[~good]).all()
+    assert np.isnan(inverse[~good]).all()
+    assert_solves(a[good], x[good], b[good])
+    assert_inverts(a[good], inverse[good])
+    assert_array_equal(x[lower, 0, 0], b[lower, 0, 0] / a[lower, 0, 0])
+    assert not np.triu(inverse[lower], 1).any()
+    determinants = linalg.det(a, errors="nan")
+    assert_array_equal(determinants[singular], 0)
+    expected = np.linalg.det(a[good].astype(float))
+    assert_allclose(determinants[good], expected, rtol=1e3 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("n", [3, 8, 9])
 def test_a_determinant_does_not_depend_on_its_neighbours(dtype, n):
     a = general((COUNT, n, n), dtype)

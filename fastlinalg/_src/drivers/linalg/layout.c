@@ -178,12 +178,16 @@ size_t fl_place_arrays(const fl_linalg_plan *plan, char *scratch, fl_group_job *
 /* Plans to fetch a group of `stack` during each factorization, unless that is unwise. */
 static void plan_lookahead(fl_linalg_plan *plan, int run, const fl_stack *stack)
 {
-    const ptrdiff_t stride = stack->batch.strides[0], lanes = plan->call->engine->lanes;
+    const fl_linalg_call *call = plan->call;
+    const ptrdiff_t stride = stack->batch.strides[0], lanes = call->engine->lanes;
     if (!stack->chosen && stack->batch.ndim == 1 && stride > 0 &&
         stride <= LOOKAHEAD_BYTES / lanes &&
         stride <= 2 * stack->rows * stack->cols * stack->item_size) {
         plan->fetched[run] = stack;
-        plan->shares[run] = stride * lanes / fl_max(steps(plan->call), 1);
+        plan->shares[run] =
+            fl_only_substitutes(call->operation)
+                ? fl_ceil_div(stride * lanes, fl_steps_of_a_column(call) * plan->x->cols)
+                : stride * lanes / fl_max(steps(call), 1);
     }
 }
 
@@ -267,6 +271,8 @@ fl_status fl_plan_layout(fl_linalg_call *call, fl_linalg_plan *plan)
         }
         if (largest)
             plan_lookahead(plan, 1, largest);
+        if (plan->x && !call->inverts && !op->reflects && plan->repeats == 1)
+            plan_lookahead(plan, 2, &call->b);
     }
     return FL_OK;
 }

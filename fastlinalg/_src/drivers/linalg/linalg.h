@@ -20,9 +20,11 @@ typedef struct {
 
     /* Set by fl_choose_kernels. */
     fl_regime regime;
-    const fl_operation *operation;
+    const fl_operation *operation, *for_triangles;
     const fl_engine *engine;
     fl_condition_check *condition_check;
+    /* To false. If an unrolled call sets it, triangles among general systems are solved as such. */
+    bool finds_triangles;
 
     fl_lapack lapack; /* for that regime */
     int input_count, output_count;
@@ -48,6 +50,8 @@ void fl_choose_kernels(const fl_context *context, fl_linalg_call *call, int inde
                        unsigned allowed);
 /* Whether the chosen kernels hold `a` by rows. Factors are the quicker to store in that order. */
 bool fl_packs_by_rows(const fl_linalg_call *call);
+/* Whether an unrolled kernel takes the call, which must have its operands. */
+bool fl_is_unrolled(const fl_linalg_call *call);
 fl_status fl_run_operation(fl_context *context, fl_linalg_call *call);
 
 /* In order of preference. Elimination would pivot a bidiagonal matrix, so triangles come first. */

@@ -1,8 +1,8 @@
 /* The table of operations, and the choice of the fastest regime for a call.
  *
  * The choice never depends on the number of threads. The crossovers of the lanes were measured on
- * two Ice Lake cores, for each x86 instruction set, as were those of the bands, the iterations and
- * QR. The others are from two Zen 4 cores, mostly with AVX-512. */
+ * two Ice Lake cores, as were those of the bands, the iterations and QR, but with AVX2 on a Zen 3.
+ * The others are from two Zen 4 cores, mostly with AVX-512. */
 #include <math.h>
 
 #include "drivers/linalg/linalg.h"
@@ -11,6 +11,7 @@
  * takes the rest. */
 typedef struct {
     double lanes, lanes_with_many_columns; /* as multiples of LANES_ORDER */
+    double avx2_lanes, avx2_lanes_with_many_columns;
     double scalar;
     double blocked, blocked_in_a_batch; /* of one real matrix, and with one for every thread */
     double strips;
@@ -18,34 +19,34 @@ typedef struct {
 
 /* clang-format off */
 #define OPERATIONS(X)                                                                              \
-    /*                    lanes       scalar  blocked     strips */                                \
-    X(lu_factor,          1.5, 1.3,   0,      200, 700,   2048)                                    \
-    X(solve_general,      2.1, 1.3,   0,      200, 700,   2048)                                    \
-    X(det,                1.8, 1.3,   0,      200, 700,   2048)                                    \
-    X(slogdet,            1.8, 1.3,   0,      200, 700,   2048)                                    \
-    X(cholesky,           1.4, 0.9,   0,      300, 900,   2048)                                    \
-    X(solve_positive,     1.8, 0.9,   0,      300, 900,   2048)                                    \
-    X(lu_solve,           2.1, 0.65,  0,      2048, 2048, 0)                                       \
-    X(cho_solve,          2.1, 0.65,  0,      2048, 2048, 0)                                       \
-    X(solve_triangular,   2.1, 0.65,  0,      2048, 2048, 0)                                       \
-    X(check_finite,       0.5, 0.5,   0,      2048, 2048, 0)                                       \
-    X(solve_symmetric,    0,   0,     0,      0, 0,       0)                                       \
-    X(solve_hermitian,    0,   0,     0,      0, 0,       0)                                       \
-    X(solve_band,         3.0, 3.0,   11,     0, 0,       0)                                       \
-    X(solve_banded,       3.0, 3.0,   11,     0, 0,       0)
+    /*                    lanes       with AVX2   scalar  blocked     strips */                    \
+    X(lu_factor,          1.5, 1.3,   2.0, 1.3,   0,      200, 700,   2048)                        \
+    X(solve_general,      2.1, 1.3,   2.5, 1.2,   0,      200, 700,   2048)                        \
+    X(det,                1.8, 1.3,   2.1, 1.3,   0,      200, 700,   2048)                        \
+    X(slogdet,            1.8, 1.3,   2.1, 1.3,   0,      200, 700,   2048)                        \
+    X(cholesky,           1.4, 0.9,   2.3, 0.9,   0,      300, 900,   2048)                        \
+    X(solve_positive,     1.8, 0.9,   2.7, 1.25,  0,      300, 900,   2048)                        \
+    X(lu_solve,           2.1, 0.65,  2.1, 0.5,   0,      2048, 2048, 0)                           \
+    X(cho_solve,          2.1, 0.65,  2.5, 0.9,   0,      2048, 2048, 0)                           \
+    X(solve_triangular,   2.1, 0.65,  2.1, 0.9,   0,      2048, 2048, 0)                           \
+    X(check_finite,       0.5, 0.5,   0.5, 0.5,   0,      2048, 2048, 0)                           \
+    X(solve_symmetric,    0,   0,     0,   0,     0,      0, 0,       0)                           \
+    X(solve_hermitian,    0,   0,     0,   0,     0,      0, 0,       0)                           \
+    X(solve_band,         3.0, 3.0,   3.0, 3.0,   11,     0, 0,       0)                           \
+    X(solve_banded,       3.0, 3.0,   3.0, 3.0,   11,     0, 0,       0)
 /* These have no scalar build. */
 #define VECTOR_OPERATIONS(X)                                                                       \
-    X(eigvalsh,           3.5, 0,     0,      200, 500,   0)                                       \
-    X(eigh,               3.0, 0,     0,      128, 350,   0)                                       \
-    X(pinvh,              3.0, 0,     0,      128, 350,   0)                                       \
-    X(svdvals,            3.5, 0,     0,      200, 500,   0)                                       \
-    X(svd,                3.0, 0,     0,      128, 400,   0)                                       \
-    X(full_svd,           3.0, 0,     0,      128, 400,   0)                                       \
-    X(pinv,               3.0, 0,     0,      128, 400,   0)                                       \
-    X(polar,              3.0, 0,     0,      128, 400,   0)                                       \
-    X(qr,                 1.3, 0,     0,      400, 500,   0)                                       \
-    X(lstsq,              4.0, 0,     0,      400, 400,   0)                                       \
-    X(matmul,             0,   0,     0,      0, 0,       0)
+    X(eigvalsh,           3.5, 0,     5.5, 0,     0,      200, 500,   0)                           \
+    X(eigh,               3.0, 0,     4.0, 0,     0,      128, 350,   0)                           \
+    X(pinvh,              3.0, 0,     4.0, 0,     0,      128, 350,   0)                           \
+    X(svdvals,            3.5, 0,     5.5, 0,     0,      200, 500,   0)                           \
+    X(svd,                3.0, 0,     4.0, 0,     0,      128, 400,   0)                           \
+    X(full_svd,           3.0, 0,     4.0, 0,     0,      128, 400,   0)                           \
+    X(pinv,               3.0, 0,     4.0, 0,     0,      128, 400,   0)                           \
+    X(polar,              3.0, 0,     4.0, 0,     0,      128, 400,   0)                           \
+    X(qr,                 1.3, 0,     1.9, 0,     0,      400, 500,   0)                           \
+    X(lstsq,              4.0, 0,     4.0, 0,     0,      400, 400,   0)                           \
+    X(matmul,             0,   0,     0,   0,     0,      0, 0,       0)
 /* clang-format on */
 
 /* By the number of lanes, when all of them are in use. */
@@ -54,11 +55,14 @@ static const double LANES_ORDER[FL_MAX_LANES + 1] = {
 static const double COMPLEX_SHARE = 0.65;    /* of the orders for the blocked regime and strips */
 static const double COMPLEX_LU_SHARE = 0.75; /* of those for lanes */
 static const double AVX2_SHARE = 0.85;       /* of those for a batch that iterates */
+/* With AVX2 the blocked engine's complex tile is a single vector wide, so lanes last longer. */
+static const double AVX2_COMPLEX_GAIN = 1.35;
 enum {
     MAX_LANES_ORDER = 64,      /* of a dense matrix: a group then fits a small second cache */
     MANY_COLUMNS = 8,          /* with which the blocked engine can fill its vectors too */
     MEMORY_BOUND_COLUMNS = 16, /* with which LAPACK's substitution gains nothing */
     THIN_SIDE = 100,           /* too few strips or steps for a team */
+    FULL_BATCH = 7,
     PADDING = 16,
     MAX_LANES_BYTES = 4 << 20,   /* of a group of long bands, or of one that iterates */
     MAX_BLOCKED_BYTES = 8 << 20, /* of a matrix that iterates, of which each thread has one */
@@ -105,6 +109,7 @@ DECLARE(fl_condition_check *, fl_check_condition);
 
 static const builds lanes_engines[FL_LAPACK_TYPES] = EACH_TYPE(fl_lanes);
 static const builds blocked_engines[FL_LAPACK_TYPES] = EACH_TYPE(fl_blocked);
+static const builds triangular_solves[FL_LAPACK_TYPES] = EACH_TYPE(fl_solve_triangular);
 static const builds condition_checks[FL_LAPACK_TYPES] = EACH_TYPE(fl_check_condition);
 static const struct {
     const char *name;
@@ -225,6 +230,22 @@ static fl_regime fastest(const fl_linalg_call *call, const crossovers *most, int
     return op->strips && (is_wide || (order <= most->strips && !is_thin)) ? FL_STRIPS : FL_LAPACK;
 }
 
+static crossovers crossovers_of(const fl_linalg_call *call, int index, fl_isa isa)
+{
+    crossovers most = table[index].most;
+    if (isa != FL_AVX2)
+        return most;
+    const fl_operation *op = call->operation;
+    const bool is_complex = fl_is_complex(call->type);
+    const bool has_complex_share = is_complex && (op->iterates || op->strips == FL_STRIPS_LU);
+    /* A group that is not full gains less from the lanes than its share would suggest. */
+    if (fl_view_size(&call->a.batch) >= FULL_BATCH)
+        most.lanes = most.avx2_lanes * (has_complex_share && !op->reflects ? AVX2_COMPLEX_GAIN : 1);
+    most.lanes_with_many_columns =
+        most.avx2_lanes_with_many_columns * (is_complex ? AVX2_COMPLEX_GAIN : 1);
+    return most;
+}
+
 void fl_choose_kernels(const fl_context *context, fl_linalg_call *call, int index, unsigned allowed)
 {
     const builds *descriptor = &table[index].descriptors[call->type];
@@ -237,11 +258,14 @@ void fl_choose_kernels(const fl_context *context, fl_linalg_call *call, int inde
                               (unsigned)(op->lapack != NULL) << FL_LAPACK;
     const unsigned usable = possible & allowed && call->a.rows > 0 ? possible & allowed : possible;
     /* The first usable regime from the fastest on, or else the last one. */
-    int regime = (int)fastest(call, &table[index].most, lanes->lanes);
+    const crossovers most = crossovers_of(call, index, context->isa);
+    int regime = (int)fastest(call, &most, lanes->lanes);
     while (!(usable >> regime & 1))
         regime += usable >> regime ? 1 : -1;
 
     call->regime = (fl_regime)regime;
+    call->finds_triangles = false;
+    call->for_triangles = triangular_solves[call->type].vector[context->isa];
     call->engine = regime == FL_LANES ? lanes : blocked_engines[call->type].vector[context->isa];
     if (regime == FL_SCALAR) {
         call->operation = descriptor->scalar;

@@ -10,21 +10,29 @@
 
 static void select_group(const fl_group_job *job, const fl_stack *stack, fl_group *group)
 {
-    const int lanes = job->work.engine->lanes;
-    if (stack->batch.ndim == 1 && !stack->chosen && job->count == lanes) {
-        const ptrdiff_t stride = stack->batch.strides[0];
-        char *first = (char *)stack->batch.data + job->first * stride;
-        for (int lane = 0; lane < lanes; lane++)
-            group->data[lane] = first + lane * stride;
-    } else {
-        for (int lane = 0; lane < lanes; lane++)
-            group->data[lane] =
-                lane < job->count ? fl_matrix_at(stack, job->first + lane) : group->data[lane - 1];
-    }
+    fl_list_matrices(stack, job->first, job->count, job->work.engine->lanes, group->data);
     group->row_stride = stack->row_stride;
     group->col_stride = stack->col_stride;
     group->element = stack->element;
     group->converts = stack->element != job->plan->call->type || !stack->is_aligned;
+}
+
+/* Of adjacent floats or doubles. Only the largest exponent carries into the sign. */
+static bool are_finite(const char *from, ptrdiff_t bytes, bool is_single)
+{
+    uint64_t doubles = 0;
+    uint32_t floats = 0;
+    for (ptrdiff_t at = 0; is_single && at < bytes; at += 4) {
+        uint32_t bits;
+        memcpy(&bits, from + at, sizeof bits);
+        floats |= (bits & 0x7f800000) + 0x800000;
+    }
+    for (ptrdiff_t at = 0; !is_single && at < bytes; at += 8) {
+        uint64_t bits;
+        memcpy(&bits, from + at, sizeof bits);
+        doubles |= (bits & (uint64_t)0x7ff << 52) + ((uint64_t)1 << 52);
+    }
+    return !(floats >> 31) && !(doubles >> 63);
 }
 
 /* The careful test of some diagonals, for a sum that is not finite: that may also be overflow, or a
@@ -37,14 +45,24 @@ static bool is_finite(const fl_group *a, int lane, ptrdiff_t rows, ptrdiff_t col
     const fl_matrix from = {a->data[lane], a->row_stride, a->col_stride, a->element};
     const fl_matrix to = {(char *)parts, 0, fl_parts(a->element) * (ptrdiff_t)sizeof(double),
                           fl_is_complex(a->element) ? FL_COMPLEX128 : FL_FLOAT64};
+    const ptrdiff_t size = fl_element_size(a->element);
+    if (!a->converts && a->row_stride == size && a->col_stride != size) {
+        const fl_group transpose = {{from.data}, a->col_stride, a->row_stride, a->element, false};
+        return is_finite(&transpose, 0, cols, rows, -highest, -lowest);
+    }
+    const bool is_ready = !a->converts && a->col_stride == size;
+    if (is_ready && a->row_stride == cols * size && lowest <= -rows && highest >= cols)
+        return are_finite(from.data, rows * cols * size, fl_is_single(a->element));
     for (ptrdiff_t i = 0; i < rows; i++)
         for (ptrdiff_t j = fl_max(i + lowest, 0), end = fl_min(i + highest + 1, cols); j < end;
              j += PIECE) {
             const fl_matrix piece = fl_submatrix(from, i, j);
-            fl_convert(FL_BASELINE, &piece, 1, fl_min(PIECE, end - j), &to);
-            for (ptrdiff_t k = 0; k < fl_min(PIECE, end - j) * fl_parts(a->element); k++)
-                if (!isfinite(parts[k]))
-                    return false;
+            const ptrdiff_t count = fl_min(PIECE, end - j);
+            if (!is_ready)
+                fl_convert(FL_BASELINE, &piece, 1, count, &to);
+            if (!(is_ready ? are_finite(piece.data, count * size, fl_is_single(a->element))
+                           : are_finite(to.data, count * to.column_stride, false)))
+                return false;
         }
     return true;
 }
@@ -200,12 +218,15 @@ static void run_kernel(fl_group_job *job)
     const fl_linalg_plan *plan = job->plan;
     fl_work *w = &job->work;
     const fl_operation *op = w->operation;
-    /* The next group's matrices and this one's results are fetched, while they are whole groups. */
+    /* The next group's operands and this one's results are fetched, while they are whole groups. A
+     * substitution is too brief for its own results. */
     const bool has_next = job->first + 2 * job->count <= plan->call->a.count;
-    for (int run = 0; run < 2; run++)
-        if ((w->ahead.share[run] = has_next ? plan->shares[run] : 0))
+    for (int run = 0; run < FL_FETCHED_RUNS; run++)
+        if ((w->ahead.share[run] = has_next ? plan->shares[run] : 0)) {
+            const bool is_own = run == 1 && !fl_only_substitutes(op);
             w->ahead.start[run] =
-                fl_matrix_at(plan->fetched[run], job->first + (run ? 0 : job->count));
+                fl_matrix_at(plan->fetched[run], job->first + (is_own ? 0 : job->count));
+        }
 
     if (w->regime == FL_STRIPS)
         fl_factor_strips(job);
@@ -231,11 +252,13 @@ void fl_report_info(fl_linalg_call *call, ptrdiff_t first, int count, const int3
         call->any_info = true;
 }
 
-static void report_info(const fl_group_job *job, bool is_factored)
+static void report_info(const fl_group_job *job, bool checks_condition, const double inverse_sums[])
 {
     fl_linalg_call *call = job->plan->call;
     double rcond[FL_MAX_LANES];
-    const unsigned ill = is_factored && call->rcond ? call->condition_check(&job->work, rcond) : 0;
+    const unsigned ill = checks_condition && call->rcond
+                             ? call->condition_check(&job->work, inverse_sums, rcond)
+                             : 0;
     int32_t info[FL_MAX_LANES], any = (int32_t)ill;
     for (int lane = 0; lane < FL_MAX_LANES; lane++)
         any |= job->work.info[lane];
@@ -247,7 +270,7 @@ static void report_info(const fl_group_job *job, bool is_factored)
 }
 
 /* Does all for a group but its solutions. */
-static void start_group(fl_group_job *job, ptrdiff_t group)
+static void start_group(fl_group_job *job, ptrdiff_t group, bool checks_condition)
 {
     const fl_linalg_call *call = job->plan->call;
     const int32_t *info = job->work.info;
@@ -263,7 +286,7 @@ static void start_group(fl_group_job *job, ptrdiff_t group)
         run_kernel(job);
     if (job->executor.status != FL_OK)
         return;
-    report_info(job, is_wanted);
+    report_info(job, is_wanted && checks_condition, NULL);
     for (int k = 0; is_wanted && k < call->output_count; k++)
         store_output(job, k);
     job->is_solvable = job->count > 1 || info[0] == 0;
@@ -295,7 +318,8 @@ static void select_chunk(const fl_group_job *job, const fl_stack *stack, bool tr
     }
 }
 
-static void solve_chunk(const fl_group_job *job, ptrdiff_t index, void *scratch)
+/* Adds the sums of the solution to `totals`, unless that is NULL. */
+static void solve_chunk(const fl_group_job *job, ptrdiff_t index, void *scratch, double totals[])
 {
     fl_linalg_call *call = job->plan->call;
     const fl_work *w = &job->work;
@@ -306,12 +330,12 @@ static void solve_chunk(const fl_group_job *job, ptrdiff_t index, void *scratch)
         x.cols = fl_min(x.cols, call->x.cols - first);
 
     fl_group chunk;
-    fl_system system = {call->options.transpose, call->options.conjugate, false, false, 0};
+    double sums[FL_MAX_LANES];
+    fl_system system = {.transpose = call->options.transpose, .conjugate = call->options.conjugate};
     if (call->inverts) {
         w->engine->set_identity(&x, first);
         system = (fl_system){.transpose = true, .is_identity = true, .first_row = first};
     } else {
-        double sums[FL_MAX_LANES];
         select_chunk(job, &call->b, false, index, &chunk);
         x.rows = call->b.rows;
         w->engine->load(&chunk, &x, sums);
@@ -321,7 +345,18 @@ static void solve_chunk(const fl_group_job *job, ptrdiff_t index, void *scratch)
                 call->b_not_finite = true;
         x.rows = rows;
     }
+    fl_lookahead ahead = w->ahead;
+    if (fl_only_substitutes(w->operation) && ahead.share[0] > 0) {
+        for (int run = 0; run < FL_FETCHED_RUNS; run++)
+            ahead.start[run] += ahead.share[run] * first * fl_steps_of_a_column(call);
+        system.ahead = &ahead;
+    }
     w->operation->solve(w, system, &x);
+    if (totals) {
+        w->engine->sum(&x, sums);
+        for (int lane = 0; lane < w->engine->lanes; lane++)
+            totals[lane] += sums[lane];
+    }
     select_chunk(job, &call->x, call->inverts, index, &chunk);
     x.rows = call->x.rows;
     w->engine->store(&x, &chunk);
@@ -334,13 +369,22 @@ static void run_groups(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl_w
     fl_group_job job;
     fl_place_arrays(plan, worker->scratch, &job);
     job.executor = (fl_executor){NULL, worker, FL_OK};
+    /* An inverse bounds its own norm, if it is computed whole and leaves the matrix to look at. */
+    const fl_linalg_call *call = plan->call;
+    const bool checks_last = call->inverts && call->rcond && call->regime != FL_LAPACK &&
+                             call->operation->reads <= FL_UPPER_TRIANGLE &&
+                             call->x.batch.data != call->a.batch.data;
     for (ptrdiff_t group = begin; group < end && job.executor.status == FL_OK; group++) {
-        start_group(&job, group);
+        double sums[FL_MAX_LANES] = {0};
+        start_group(&job, group, !checks_last);
         for (ptrdiff_t chunk = 0; job.is_solvable && chunk < plan->chunks; chunk++) {
             if (chunk > 0 && fl_cancelled(worker))
                 return;
-            solve_chunk(&job, chunk, (char *)worker->scratch + plan->group_bytes);
+            solve_chunk(&job, chunk, (char *)worker->scratch + plan->group_bytes,
+                        checks_last ? sums : NULL);
         }
+        if (checks_last && job.is_solvable)
+            report_info(&job, true, sums);
     }
 }
 
@@ -349,7 +393,7 @@ static void start_groups(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl
     fl_group_job *jobs = (fl_group_job *)untyped;
     for (ptrdiff_t group = begin; group < end; group++) {
         jobs[group].executor = (fl_executor){NULL, worker, FL_OK};
-        start_group(&jobs[group], group);
+        start_group(&jobs[group], group, true);
     }
 }
 
@@ -358,7 +402,7 @@ static void solve_chunks(const void *untyped, ptrdiff_t begin, ptrdiff_t end, fl
     const fl_group_job *jobs = untyped;
     for (ptrdiff_t item = begin, chunks = jobs->plan->chunks; item < end; item++)
         if (jobs[item / chunks].is_solvable)
-            solve_chunk(&jobs[item / chunks], item % chunks, worker->scratch);
+            solve_chunk(&jobs[item / chunks], item % chunks, worker->scratch, NULL);
 }
 
 /* The threads start `held` groups, which is one as a team or all side by side, and then divide the
@@ -379,7 +423,7 @@ static fl_status run_in_phases(fl_context *context, const fl_linalg_plan *plan, 
                                      &(fl_loop){start_groups, jobs, held, plan->factor_cycles, 0});
         } else {
             jobs->executor = (fl_executor){context, NULL, FL_OK};
-            start_group(jobs, group);
+            start_group(jobs, group, true);
             status = jobs->executor.status;
         }
         if (status == FL_OK)

@@ -19,8 +19,8 @@ typedef struct {
     /* Lanes that all hold the one matrix take a chunk each, of this many in all. Otherwise 0. */
     ptrdiff_t lane_chunks;
     ptrdiff_t real_size, element_bytes;
-    const fl_stack *fetched[2]; /* by a lookahead, and the bytes of each for a step */
-    ptrdiff_t shares[2];
+    const fl_stack *fetched[FL_FETCHED_RUNS]; /* by a lookahead, and the bytes of each for a step */
+    ptrdiff_t shares[FL_FETCHED_RUNS];
     size_t group_bytes, chunk_bytes;
     double factor_cycles, chunk_cycles;
     double shared_cycles; /* the part of factor_cycles that a team can share */
@@ -59,6 +59,17 @@ typedef struct {
     double *part_sums; /* of a matrix that is loaded in parts */
 } fl_group_job;
 
+/* Whether the work is all in the solves, which then take the steps of the lookahead. */
+FL_INLINE bool fl_only_substitutes(const fl_operation *op)
+{
+    return op->is_factored && op->solve && !op->reflects;
+}
+
+FL_INLINE ptrdiff_t fl_steps_of_a_column(const fl_linalg_call *call)
+{
+    return call->a.rows * (call->operation->reads == FL_UPPER_TRIANGLE ? 1 : 2);
+}
+
 /* The lines of a matrix that a thread loads at a time, when a team does. */
 enum { FL_PART_LINES = 64 };
 
@@ -75,7 +86,9 @@ void fl_factor_strips(fl_group_job *job);
 void fl_report_info(fl_linalg_call *call, ptrdiff_t first, int count, const int32_t info[],
                     const double rcond[]);
 
-bool fl_is_unrolled(const fl_linalg_call *call);
+/* FL_UPPER, FL_LOWER or FL_GENERAL, for each of these matrices of the stack. */
+void fl_find_triangles(const fl_stack *a, char *const matrices[], int count, uint8_t found[]);
+
 fl_status fl_run_unrolled(fl_context *context, fl_linalg_call *call);
 fl_status fl_run_direct(fl_context *context, fl_linalg_call *call);
 

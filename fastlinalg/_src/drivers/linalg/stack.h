@@ -22,6 +22,23 @@ FL_INLINE char *fl_matrix_at(const fl_stack *stack, ptrdiff_t index)
     return (char *)fl_view_at(&stack->batch, stack->chosen ? stack->chosen[index] : index);
 }
 
+/* Lists where `count` matrices lie, and repeats the last one up to a multiple of `lanes`. */
+FL_INLINE void fl_list_matrices(const fl_stack *stack, ptrdiff_t first, int count, int lanes,
+                                char *to[])
+{
+    const int last = stack->batch.ndim - 1;
+    const ptrdiff_t length = stack->batch.shape[last], stride = stack->batch.strides[last];
+    for (ptrdiff_t k = 0, end; k < count;) {
+        end = stack->chosen ? k + 1
+              : last == 0   ? count
+                            : fl_min(k + length - (first + k) % length, count);
+        for (char *next = fl_matrix_at(stack, first + k); k < end; k++, next += stride)
+            to[k] = next;
+    }
+    for (int k = count; k & (lanes - 1); k++)
+        to[k] = to[count - 1];
+}
+
 FL_INLINE void fl_transpose_stack(fl_stack *a)
 {
     const ptrdiff_t rows = a->rows, row_stride = a->row_stride;

@@ -122,6 +122,17 @@ FL_INLINE int check_triangles(const job *j, const char *matrix, int possible, pt
     return possible & ~excluded;
 }
 
+void fl_find_triangles(const fl_stack *a, char *const matrices[], int count, uint8_t found[])
+{
+    const job j = job_of(a);
+    for (int k = 0; k < count; k++) {
+#define CHECK(size) check_triangles(&j, matrices[k], FL_UPPER | FL_LOWER, size)
+        const int bits = WITH_NUMBER_SIZE(a->item_size, CHECK) | FL_GENERAL;
+#undef CHECK
+        found[k] = (uint8_t)(bits & -bits);
+    }
+}
+
 FL_INLINE void check_tops_of_size(job j, ptrdiff_t begin, ptrdiff_t end, ptrdiff_t size)
 {
     const ptrdiff_t down = j.a->row_stride, right = j.a->col_stride;

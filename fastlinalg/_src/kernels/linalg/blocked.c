@@ -120,6 +120,31 @@ static void swap_rows(const fl_packed *packed, const int32_t *pivots, bool backw
     }
 }
 
+/* Subtracts `length` terms from column j on, in the rows with these indices. */
+FL_INLINE void subtract_known(const fl_triangle *t, bool comparison, const real *x,
+                              const ptrdiff_t index[], int count, ptrdiff_t j, ptrdiff_t length,
+                              num dots[])
+{
+    const num known = num_load_upto(x + j * PARTS, length);
+    FL_UNROLL_FOR (int i = 0; i < count; i++) {
+        const num row = num_load_upto(element(&t->matrix, index[i], 0) + j * PARTS, length);
+        dots[i] = subtract_term(t, comparison, row, known, dots[i]);
+    }
+}
+
+/* Subtracts the terms of the columns with these indices, in `length` rows from j on. */
+FL_INLINE void subtract_found(const fl_triangle *t, bool comparison, real *x,
+                              const ptrdiff_t index[], int count, ptrdiff_t j, ptrdiff_t length,
+                              const num found[])
+{
+    num rest = num_load_upto(x + j * PARTS, length);
+    FL_UNROLL_FOR (int i = 0; i < count; i++) {
+        const num column = num_load_upto(element(&t->matrix, 0, index[i]) + j * PARTS, length);
+        rest = subtract_term(t, comparison, column, found[i], rest);
+    }
+    num_store_upto(x + j * PARTS, rest, length);
+}
+
 /* Solves for `count` unknowns of the vector x, when `done` of them are known. */
 FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int count,
                               bool comparison)
@@ -139,14 +164,14 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
         num dots[TILE_ROWS];
         FL_UNROLL_FOR (int i = 0; i < count; i++)
             dots[i] = num_zero();
-        const ptrdiff_t end = t->lower ? done : n;
-        for (ptrdiff_t j = end - done; j < end; j += VEC_LANES) {
-            const num known = num_load_upto(x + j * PARTS, end - j);
-            FL_UNROLL_FOR (int i = 0; i < count; i++) {
-                const num row = num_load_upto(element(a, index[i], 0) + j * PARTS, end - j);
-                dots[i] = num_negmuladd(off_diagonal(t, comparison, row), known, dots[i]);
-            }
-        }
+        /* The newest values come last, so that the rest need not wait for them. */
+        const ptrdiff_t rest = (ptrdiff_t)((size_t)done % VEC_LANES);
+        const ptrdiff_t step = t->lower ? VEC_LANES : -VEC_LANES;
+        ptrdiff_t j = t->lower ? 0 : n - VEC_LANES;
+        for (ptrdiff_t vecs = done / VEC_LANES; vecs > 0; vecs--, j += step)
+            subtract_known(t, comparison, x, index, count, j, VEC_LANES, dots);
+        if (rest)
+            subtract_known(t, comparison, x, index, count, t->lower ? j : n - done, rest, dots);
         FL_UNROLL_FOR (int i = 0; i < count; i++)
             unknown[i] = num_add(unknown[i], num_sum_across(dots[i]));
     }
@@ -154,7 +179,7 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
     FL_UNROLL_FOR (int i = 0; i < count; i++) {
         FL_UNROLL_FOR (int k = 0; k < i; k++) {
             const num factor = num_splat(element(a, index[i], index[k]));
-            unknown[i] = num_negmuladd(off_diagonal(t, comparison, factor), unknown[k], unknown[i]);
+            unknown[i] = subtract_term(t, comparison, factor, unknown[k], unknown[i]);
         }
         if (!t->unit_diagonal) {
             const num pivot = num_splat(element(a, index[i], index[i]));
@@ -166,14 +191,11 @@ FL_INLINE void solve_unknowns(const fl_triangle *t, real *x, ptrdiff_t done, int
     /* Along columns, each value is subtracted from the rest as soon as it is known. */
     if (!by_rows) {
         const ptrdiff_t end = t->lower ? n : left;
-        for (ptrdiff_t j = end - left; j < end; j += VEC_LANES) {
-            num rest = num_load_upto(x + j * PARTS, end - j);
-            FL_UNROLL_FOR (int i = 0; i < count; i++) {
-                const num column = num_load_upto(element(a, 0, index[i]) + j * PARTS, end - j);
-                rest = num_negmuladd(off_diagonal(t, comparison, column), unknown[i], rest);
-            }
-            num_store_upto(x + j * PARTS, rest, end - j);
-        }
+        ptrdiff_t j = end - left;
+        for (; j + VEC_LANES <= end; j += VEC_LANES)
+            subtract_found(t, comparison, x, index, count, j, VEC_LANES, unknown);
+        if (j < end)
+            subtract_found(t, comparison, x, index, count, j, end - j, unknown);
     }
 }
 
@@ -183,8 +205,10 @@ FL_INLINE void solve_vectors(const fl_triangle *triangle, const fl_packed *packe
     const fl_packed x = *packed;
     ptrdiff_t done = 0;
     for (; done + TILE_ROWS <= x.rows; done += TILE_ROWS)
-        for (ptrdiff_t j = 0; j < x.cols; j++)
+        for (ptrdiff_t j = 0; j < x.cols; j++) {
+            fl_fetch_steps(t.ahead, TILE_ROWS);
             solve_unknowns(&t, element(&x, 0, j), done, TILE_ROWS, comparison);
+        }
     for (; done < x.rows; done++)
         for (ptrdiff_t j = 0; j < x.cols; j++)
             solve_unknowns(&t, element(&x, 0, j), done, 1, comparison);

@@ -188,15 +188,21 @@ static vec norm_of_a(const fl_work *w, vec unit)
     return norm;
 }
 
-static unsigned check_condition(const fl_work *w, double rcond[])
+/* A bound on the sum of the sizes of the inverse's elements, in which no term can cancel. */
+static vec bound_inverse(const fl_work *w)
+{
+    set_constant(w, vec_splat(1));
+    solve(w, false, true);
+    return norm_of_x(w, true);
+}
+
+static unsigned check_condition(const fl_work *w, const double inverse_sums[], double rcond[])
 {
     const vec sums = vec_load_doubles(w->sums), one = vec_splat(1);
     mask flagged = vec_eq(vec_load_int32(w->info), vec_zero());
     if (mask_any(flagged) && !w->lapack) {
-        /* This bounds the sum of the sizes of the inverse's elements, and no term can cancel. */
-        set_constant(w, one);
-        solve(w, false, true);
-        const vec bound = vec_mul(sums, norm_of_x(w, true));
+        const vec bound =
+            vec_mul(sums, inverse_sums ? vec_load_doubles(inverse_sums) : bound_inverse(w));
         flagged = mask_and(flagged, mask_not(vec_lt(bound, vec_splat(1 / REAL_EPSILON))));
     }
     const bool is_small = w->a.cols <= MAX_EXACT_ORDER;

@@ -26,13 +26,30 @@ typedef struct {
     ptrdiff_t rows, cols, row_step, col_step;
 } fl_packed;
 
+/* Runs of memory that will be needed soon, with the bytes of each to fetch at every step. */
+enum { FL_FETCHED_RUNS = 3 };
+typedef struct {
+    const char *start[FL_FETCHED_RUNS];
+    ptrdiff_t share[FL_FETCHED_RUNS];
+} fl_lookahead;
+
 typedef struct {
     fl_packed matrix;
     bool lower, unit_diagonal, conjugate;
     /* Stands for its comparison matrix M: the sizes of the elements, negated off the diagonal. No
      * element of T^-1 is larger than that of M^-1. It takes one right-hand side. */
     bool comparison;
+    fl_lookahead *ahead; /* NULL, or moved on by a step for each unknown that is found */
 } fl_triangle;
+
+FL_INLINE void fl_fetch_steps(fl_lookahead *ahead, ptrdiff_t steps)
+{
+    for (int run = 0; ahead && run < FL_FETCHED_RUNS; run++) {
+        const char *at = ahead->start[run], *end = ahead->start[run] += steps * ahead->share[run];
+        for (; at < end; at += FL_CACHE_LINE)
+            FL_PREFETCH(at);
+    }
+}
 
 typedef struct {
     int lanes;

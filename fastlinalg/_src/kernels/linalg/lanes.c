@@ -53,12 +53,14 @@ FL_INLINE void write_sums(vec total, double sums[])
 
 static void sum(const fl_packed *packed, double sums[])
 {
+    const fl_packed a =
+        packed->rows > 1 && packed->row_step == NUM_REALS ? fl_transposed(*packed) : *packed;
     vec total = vec_zero();
-    for (ptrdiff_t j = 0; j < packed->cols; j++) {
-        vec column = vec_zero();
-        for (ptrdiff_t i = 0; i < packed->rows; i++)
-            column = vec_add(column, num_abs1(num_read(element(packed, i, j))));
-        total = vec_add(total, column);
+    for (ptrdiff_t i = 0; i < a.rows; i++) {
+        vec line = vec_zero();
+        for (ptrdiff_t j = 0; j < a.cols; j++)
+            line = vec_add(line, num_abs1(num_read(element(&a, i, j))));
+        total = vec_add(total, line);
     }
     write_sums(total, sums);
 }
@@ -175,12 +177,43 @@ FL_INLINE void swap_columns(const fl_packed *x, ptrdiff_t k, visits to, ptrdiff_
         num_write(element(x, k, j + c), held[c]);
 }
 
+/* Lane i of v[i]. */
+FL_INLINE vec diagonal_of(vec v[VEC_LANES])
+{
+    FL_UNROLL_FOR (int round = 0; round < 4; round++)
+        FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
+            if (i % (2 << round) == 1 << round)
+                v[i - (1 << round)] = vec_blend(v[i - (1 << round)], v[i], 1 << round);
+    return v[0];
+}
+
+/* Without masked stores, each lane does better to write its element of row k by itself. */
+FL_INLINE void swap_by_elements(const fl_packed *x, ptrdiff_t k, const int32_t pivots[])
+{
+    real *own = element(x, k, 0), *others[VEC_LANES];
+    FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+        others[lane] = element(x, pivots[lane], 0);
+    for (ptrdiff_t j = 0; j != x->cols * x->col_step; j += x->col_step)
+        FL_UNROLL_FOR (int part = 0; part < NUM_REALS; part += VEC_LANES) {
+            vec v[VEC_LANES];
+            FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+                v[lane] = vec_load(others[lane] + j + part);
+            FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+                memcpy(others[lane] + j + part + lane, own + j + part + lane, sizeof(real));
+            vec_store(own + j + part, diagonal_of(v));
+        }
+}
+
 FL_INLINE void swap_row(const fl_packed *x, ptrdiff_t k, const int32_t pivots[])
 {
     static const int32_t successive[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const vec rows = vec_load_int32(pivots), top = vec_splat((real)k);
     if (mask_all(vec_eq(rows, top)))
         return;
+    if (sizeof(vec) <= 32 && x->rows - 1 - k > VEC_LANES / 2) {
+        swap_by_elements(x, k, pivots);
+        return;
+    }
     /* Every row below, unless each lane's own pivot row makes fewer. */
     visits to = {successive, x->rows - 1 - k, k + 1, vec_sub(rows, vec_splat((real)(k + 1)))};
     if (to.count > VEC_LANES || mask_any(vec_lt(rows, top)))
@@ -212,26 +245,27 @@ static void swap_rows(const fl_packed *packed, const int32_t *pivots, bool backw
 /* Products and substitution, in a tile of registers. Each element's terms are taken in order, so
  * the tile's shape changes no bit. */
 
-enum { LANES_ROWS = VEC_REGISTERS / 8 / PARTS };
+enum { LANES_ROWS = VEC_REGISTERS / 8 / PARTS, COLUMN_ROWS = 4 / PARTS };
+enum { MOST_ROWS = LANES_ROWS > COLUMN_ROWS ? LANES_ROWS : COLUMN_ROWS };
 
 FL_INLINE void update_tile(const fl_triangle *t, const fl_packed *x, ptrdiff_t first, ptrdiff_t col,
                            ptrdiff_t depth, int rows, int cols, bool comparison)
 {
     const ptrdiff_t down = t->matrix.row_step, right = t->matrix.col_step;
     const real *factors = element(&t->matrix, first, 0), *known = element(x, 0, col);
-    num tile[LANES_ROWS][LANES_PANEL];
+    num tile[MOST_ROWS][LANES_PANEL];
     FL_UNROLL_FOR (int i = 0; i < rows; i++)
         FL_UNROLL_FOR (int c = 0; c < cols; c++)
             tile[i][c] = num_read(element(x, first + i, col + c));
 
     for (ptrdiff_t k = depth == SUBSTITUTE ? first : depth; k > 0; k--) {
-        num factor[LANES_ROWS];
+        num factor[MOST_ROWS];
         FL_UNROLL_FOR (int i = 0; i < rows; i++)
-            factor[i] = off_diagonal(t, comparison, num_read(factors + i * down));
+            factor[i] = num_read(factors + i * down);
         FL_UNROLL_FOR (int c = 0; c < cols; c++) {
             const num value = num_read(known + c * x->col_step);
             FL_UNROLL_FOR (int i = 0; i < rows; i++)
-                tile[i][c] = num_negmuladd(factor[i], value, tile[i][c]);
+                tile[i][c] = subtract_term(t, comparison, factor[i], value, tile[i][c]);
         }
         factors += right;
         known += x->row_step;
@@ -251,10 +285,9 @@ FL_INLINE void update_tile(const fl_triangle *t, const fl_packed *x, ptrdiff_t f
                 }
             }
             FL_UNROLL_FOR (int i = k + 1; i < rows; i++) {
-                const num factor =
-                    off_diagonal(t, comparison, num_read(factors + i * down + k * right));
+                const num factor = num_read(factors + i * down + k * right);
                 FL_UNROLL_FOR (int c = 0; c < cols; c++)
-                    tile[i][c] = num_negmuladd(factor, tile[k][c], tile[i][c]);
+                    tile[i][c] = subtract_term(t, comparison, factor, tile[k][c], tile[i][c]);
             }
         }
 
@@ -267,10 +300,14 @@ FL_INLINE void update_strip(fl_triangle t, fl_packed x, ptrdiff_t first, ptrdiff
                             ptrdiff_t col, ptrdiff_t depth, int cols, bool comparison)
 {
     /* The odd rows come first, where a substitution is the shortest. */
-    for (; (size_t)(end - first) % LANES_ROWS; first++)
+    const int rows = cols == 1 ? COLUMN_ROWS : LANES_ROWS;
+    fl_fetch_steps(t.ahead, (ptrdiff_t)((size_t)(end - first) % (size_t)rows) * cols);
+    for (; (size_t)(end - first) % (size_t)rows; first++)
         update_tile(&t, &x, first, col, depth, 1, cols, comparison);
-    for (; first < end; first += LANES_ROWS)
-        update_tile(&t, &x, first, col, depth, LANES_ROWS, cols, comparison);
+    for (; first < end; first += rows) {
+        fl_fetch_steps(t.ahead, rows * cols);
+        update_tile(&t, &x, first, col, depth, rows, cols, comparison);
+    }
 }
 
 FL_NOINLINE void update_panel(const fl_triangle *t, const fl_packed *x, ptrdiff_t first,

@@ -20,7 +20,7 @@ vector_sources = files(
   'operations/svd.c',
   'spectrum.c',
 )
-field_sources = {'real': files('unrolled.c'), 'complex': []}
+field_sources = {'real': files('fused.c', 'unrolled.c'), 'complex': []}
 
 # Built in plain C as well, a kernel for lanes has a single one, and takes one matrix at a time.
 variants = real_variants

@@ -45,6 +45,7 @@ FL_INLINE num num_scale(num a, vec factor) { return vec_mul(a, factor); }
 FL_INLINE num num_muladd(num a, num b, num c) { return vec_muladd(a, b, c); }
 FL_INLINE num num_negmuladd(num a, num b, num c) { return vec_negmuladd(a, b, c); }
 FL_INLINE num num_select(mask m, num a, num b) { return vec_select(m, a, b); }
+FL_INLINE num num_keep(mask m, num a) { return vec_keep(m, a); }
 FL_INLINE num num_sum_across(num a) { return vec_sum_across(a); }
 FL_INLINE divisor num_divisor(num a) { return a; }
 FL_INLINE num num_divide(num a, divisor d) { return vec_div(a, d); }
@@ -108,6 +109,8 @@ FL_INLINE num num_select(mask m, num a, num b)
 {
     return (num){vec_select(m, a.re, b.re), vec_select(m, a.im, b.im)};
 }
+
+FL_INLINE num num_keep(mask m, num a) { return (num){vec_keep(m, a.re), vec_keep(m, a.im)}; }
 
 /* The modulus, without a square that could overflow. */
 FL_INLINE vec num_abs(num a)
@@ -248,8 +251,15 @@ FL_INLINE vec lane_numbers(void)
 /* As the depth of an update: every row above, and then the diagonal. */
 enum { SUBSTITUTE = -1 };
 
-/* An element of a triangle as the solve uses it. A comparison matrix takes complex numbers too
- * large off the diagonal and too small on it, which keeps the bound and spares a square root. */
+/* sum - a x, for an element of a triangle as the solve uses it. A comparison matrix takes complex
+ * numbers too large off the diagonal and too small on it, which keeps the bound and spares a square
+ * root. Its solution is real. */
+FL_INLINE num subtract_term(const fl_triangle *t, bool comparison, num a, num x, num sum)
+{
+    return comparison ? num_from_real(vec_muladd(num_abs1(a), num_real(x), num_real(sum)))
+                      : num_negmuladd(num_conjugate_if(t->conjugate, a), x, sum);
+}
+
 FL_INLINE num off_diagonal(const fl_triangle *t, bool comparison, num a)
 {
     return comparison ? num_from_real(vec_neg(num_abs1(a))) : num_conjugate_if(t->conjugate, a);

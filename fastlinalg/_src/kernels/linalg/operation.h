@@ -51,6 +51,7 @@ typedef struct {
     bool comparison;  /* of each factor, as in fl_triangle; never asked of LAPACK */
     bool is_identity; /* X holds its columns from `first_row` on, and the system is transposed */
     ptrdiff_t first_row;
+    fl_lookahead *ahead; /* as in fl_triangle */
 } fl_system;
 
 typedef struct {
@@ -72,12 +73,6 @@ typedef struct {
     bool has_wide_integers;
     fl_routine *routines[FL_MAX_ROUTINES]; /* those that the operation names, in its order */
 } fl_lapack;
-
-/* Runs of memory that will be needed soon, with the bytes of each to fetch at every step. */
-typedef struct {
-    const char *start[2];
-    ptrdiff_t share[2];
-} fl_lookahead;
 
 /* A group of matrices. Spare lanes of the last group repeat its last matrix. */
 typedef struct {
@@ -115,7 +110,7 @@ typedef struct {
     ptrdiff_t bytes[FL_DIRECT_OPERANDS];
 } fl_direct_work;
 
-enum { FL_MAX_UNROLLED = 8, FL_UNROLLED_BLOCK = 128 };
+enum { FL_MAX_FUSED = 4, FL_MAX_UNROLLED = 8, FL_UNROLLED_BLOCK = 128 };
 
 /* Matrices in the caller's memory. The last is repeated up to a whole number of lanes. */
 typedef struct {
@@ -127,10 +122,12 @@ typedef struct {
 
 /* A block of real matrices with 2 to FL_MAX_UNROLLED rows, and at most as many right-hand sides. */
 typedef struct {
-    const fl_options *options;
     int count, order, columns;
-    fl_block_operand a, b, outputs[2]; /* a solution is the first of those */
+    bool transpose, unit_diagonal, check_pivots; /* as in fl_options */
+    fl_block_operand a, b, outputs[2];           /* a solution is the first of those */
     bool inverts, check, check_unread, check_b, check_condition;
+    bool
+        stops_at_triangle; /* or some matrices before it, and sets `count` to those it has solved */
 
     bool any_info, b_not_finite;
     int32_t info[FL_UNROLLED_BLOCK]; /* 0 to begin with */
@@ -138,6 +135,10 @@ typedef struct {
 } fl_unrolled_work;
 
 typedef void fl_unrolled_kernel(fl_unrolled_work *w);
+/* For matrices without gaps, of the working type and up to order FL_MAX_FUSED, and for an inverse
+ * or one right-hand side of a system that is not transposed. It reports no info, but lists the
+ * matrices that it leaves to the unrolled kernel, and returns their number. */
+typedef int fl_fused_kernel(fl_unrolled_work *w, ptrdiff_t declined[FL_UNROLLED_BLOCK]);
 
 /* Whatever an operation does not need is left out. */
 typedef struct fl_operation {
@@ -156,6 +157,7 @@ typedef struct fl_operation {
 
     fl_linalg_kernel *lanes, *blocked, *lapack;
     fl_unrolled_kernel *unrolled;            /* does all for the smallest real matrices in lanes */
+    fl_fused_kernel *fused;                  /* tries the very smallest first */
     void (*direct)(const fl_direct_work *w); /* for a product, in the place of all those */
     fl_strips_method strips;
     /* Of LAPACK or BLAS, without the type's letter, or as "real/complex" if the names differ. */
@@ -165,7 +167,8 @@ typedef struct fl_operation {
     void (*solve)(const fl_work *w, fl_system system, const fl_packed *x);
 } fl_operation;
 
-/* Returns a bit for each lane whose matrix is ill-conditioned, and sets `rcond` for those. */
-typedef unsigned fl_condition_check(const fl_work *w, double rcond[]);
+/* Returns a bit for each lane whose matrix is ill-conditioned, and sets `rcond` for those.
+ * `inverse_sums` is NULL, or the sums of the inverses as in fl_engine. */
+typedef unsigned fl_condition_check(const fl_work *w, const double inverse_sums[], double rcond[]);
 
 #endif

@@ -14,14 +14,12 @@ FL_INLINE void report(fl_work *w, unsigned lanes, ptrdiff_t info)
 }
 
 /* For each step of a factorization, so that waiting for memory overlaps with its arithmetic. */
-FL_INLINE void fetch_ahead(const fl_lookahead *ahead, ptrdiff_t step)
+FL_INLINE void look_ahead(const fl_work *w, ptrdiff_t step)
 {
-    FL_UNROLL_FOR (int run = 0; run < 2; run++)
-        for (ptrdiff_t at = 0; at < ahead->share[run]; at += FL_CACHE_LINE)
-            FL_PREFETCH(ahead->start[run] + step * ahead->share[run] + at);
+    FL_UNROLL_FOR (int run = 0; run < FL_FETCHED_RUNS; run++)
+        for (ptrdiff_t at = 0; at < w->ahead.share[run]; at += FL_CACHE_LINE)
+            FL_PREFETCH(w->ahead.start[run] + step * w->ahead.share[run] + at);
 }
-
-FL_INLINE void look_ahead(const fl_work *w, ptrdiff_t step) { fetch_ahead(&w->ahead, step); }
 
 /* The work of a dense factorization, roughly. */
 static inline double third_of_a_cube(const fl_work *w)

@@ -1,6 +1,9 @@
 /* Products and substitution in a tile of registers, as in a micro-kernel of BLIS. */
 #include "kernels/linalg/tile.h"
 
+/* Of a tile that is a vector short of the full width, and can have as many sums this way. */
+enum { TALL_ROWS = VEC_REGISTERS == 16 && PARTS == 1 ? 6 : TILE_ROWS };
+
 FL_INLINE num coefficient(const fl_triangle *t, const real *at)
 {
     return num_conjugate_if(t->conjugate, num_splat(at));
@@ -22,7 +25,7 @@ FL_INLINE void update_tile(const fl_triangle *t, operands o, ptrdiff_t first, pt
     real *target = o.x + first * x_step;
     const real *next_factors = factors + rows * x_step, *next_target = target + rows * x_step;
 
-    num tile[TILE_ROWS][TILE_VECS];
+    num tile[TALL_ROWS][TILE_VECS];
     FL_UNROLL_FOR (int i = 0; i < rows; i++)
         FL_UNROLL_FOR (int v = 0; v < vecs; v++)
             tile[i][v] = num_load(target + i * x_step + v * NUM_REALS);
@@ -69,8 +72,14 @@ FL_INLINE void update_tile(const fl_triangle *t, operands o, ptrdiff_t first, pt
 FL_INLINE void update_strip(const fl_triangle *t, operands o, ptrdiff_t first, ptrdiff_t end,
                             ptrdiff_t depth, int vecs)
 {
-    for (; first + TILE_ROWS <= end; first += TILE_ROWS)
+    if (TALL_ROWS > (int)TILE_ROWS && vecs == TILE_VECS - 1 && depth != SUBSTITUTE &&
+        !o.is_streamed)
+        for (; first + TALL_ROWS <= end && end - first != 2 * TILE_ROWS; first += TALL_ROWS)
+            update_tile(t, o, first, depth, TALL_ROWS, vecs);
+    for (; first + TILE_ROWS <= end; first += TILE_ROWS) {
+        fl_fetch_steps(t->ahead, TILE_ROWS * vecs * VEC_LANES);
         update_tile(t, o, first, depth, TILE_ROWS, vecs);
+    }
     if (first + 2 <= end)
         update_tile(t, o, first, depth, 2, vecs);
     if ((end - first) % 2)

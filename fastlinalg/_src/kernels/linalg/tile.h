@@ -38,14 +38,23 @@ FL_INLINE ptrdiff_t strip_vecs(ptrdiff_t left)
     return left == TILE_VECS + 1 && TILE_VECS > 2 ? TILE_VECS - 1 : fl_min(left, TILE_VECS);
 }
 
+FL_INLINE void swap_vectors(real *first, real *second)
+{
+    const vec held = vec_load(first);
+    vec_store(first, vec_load(second));
+    vec_store(second, held);
+}
+
 /* Swaps two padded rows. */
 FL_INLINE void swap_lines(real *first, real *second, ptrdiff_t cols)
 {
-    for (ptrdiff_t j = 0; j < cols * PARTS; j += VEC_LANES) {
-        const vec held = vec_load(first + j);
-        vec_store(first + j, vec_load(second + j));
-        vec_store(second + j, held);
-    }
+    const ptrdiff_t reals = cols * PARTS;
+    ptrdiff_t j = 0;
+    for (; j + 3 * VEC_LANES < reals; j += 4 * VEC_LANES)
+        FL_UNROLL_FOR (int v = 0; v < 4; v++)
+            swap_vectors(first + j + v * VEC_LANES, second + j + v * VEC_LANES);
+    for (; j < reals; j += VEC_LANES)
+        swap_vectors(first + j, second + j);
 }
 
 #endif

@@ -1,49 +1,119 @@
 /* Real matrices of orders 2 to 8, one in each lane, by steps that are unrolled.
  *
  * Their arithmetic takes less time than loops and the runner's way from step to step. So a kernel
- * here takes a whole block of groups from loading to storing, and holds a column in registers.
- *
- * Every step works on the last m rows and columns alone, with m as a constant. One sequence of
- * steps then serves all the orders: a smaller matrix enters it later, or leaves it sooner. For
- * that, LU keeps the multipliers where they arose, and its swaps take turns with the substitution,
- * as in LINPACK's gefa and gesl. */
+ * here takes a whole block of groups from loading to storing, and every address is a constant.
+ * A step is mostly one chain of dependent instructions, so a *round* of a few groups takes each
+ * step together, and the processor overlaps their chains. */
 #include "kernels/linalg/unrolled.h"
 
-#include "kernels/linalg/lanes.h"
 #include "kernels/linalg/operations/determinant.h"
-#include "kernels/linalg/operations/lu.h"
+#include "kernels/linalg/unrolled_steps.h"
 
-enum { MOST = FL_MAX_UNROLLED };
+enum {
+    ROW_STEP = sizeof(row) / sizeof(real),
+    ROUND_ROWS = sizeof(vec) > 32 ? 16 : 32, /* which leave half of the first cache free */
+};
+
+/* Runs of memory that are fetched in slices between the steps, too small to stall them. */
+enum { RUNS = 3, SHORT_STEP = 4, MOVED_PER_SLICE = 16 };
+typedef struct {
+    const char *next[RUNS];
+    int slice[RUNS];
+} prefetcher;
 
 typedef struct {
-    vec elements[MOST * MOST];
-} room;
+    fl_unrolled_work *w;
+    int n, first;      /* the order, and the round's first matrix */
+    row *start, *stop; /* the groups, each of n rows */
+    prefetcher *ahead;
+} round_of_groups;
+
+/* Points `top` to the last m rows of each group. */
+#define FOR_GROUPS(top, r, m) for (row *top = (r).start + (r).n - (m); top < (r).stop; top += (r).n)
 
 FL_INLINE vec get(const fl_packed *a, int i, int j) { return vec_load(element(a, i, j)); }
-FL_INLINE void set(const fl_packed *a, int i, int j, vec x) { vec_store(element(a, i, j), x); }
 
-/* The last m rows and columns of a square matrix. */
-FL_INLINE fl_packed trailing(const fl_packed *a, int m)
+/* Plans to fetch the next round's operands and results, in so many passes of steps and
+ * moves of square matrices. That takes matrices that lie close together. */
+FL_INLINE void look_beyond(const round_of_groups *r, int passes, int moves)
 {
-    return (fl_packed){element(a, a->rows - m, a->rows - m), m, m, a->row_step, a->col_step};
+    const fl_unrolled_work *w = r->w;
+    const int n = r->n, groups = ROUND_ROWS / n;
+    const int slices =
+        n <= SHORT_STEP ? passes * (n - 1)
+                        : passes * (SHORT_STEP - 1) + groups * (passes * (n - SHORT_STEP) +
+                                                                moves * (n * n / MOVED_PER_SLICE));
+    const fl_block_operand *operands[RUNS] = {&w->outputs[0], &w->a, &w->b};
+    FL_UNROLL_FOR (int run = 0; run < RUNS; run++) {
+        r->ahead->slice[run] = 0;
+        if (w->count <= VEC_LANES || (run == 2 && (w->inverts || !w->columns)))
+            continue;
+        char *const *data = operands[run]->data + r->first;
+        const ptrdiff_t spacing = data[1 % VEC_LANES] - data[0];
+        if (spacing > 0 && spacing <= 2 * n * fl_max(n, w->columns) * (int)sizeof(real)) {
+            const int bytes = (int)spacing * VEC_LANES * groups;
+            r->ahead->next[run] = data[0] + bytes;
+            r->ahead->slice[run] = (bytes + slices - 1) / slices;
+        }
+    }
+}
+
+/* A long step fetches for each group, and a short one for the round. */
+FL_INLINE void fetch_slice(prefetcher *ahead, int m, bool for_a_group)
+{
+    FL_UNROLL_FOR (int run = 0; run < RUNS; run++)
+        if (m > 1 && for_a_group == (m > SHORT_STEP)) {
+            const char *next = ahead->next[run], *end = ahead->next[run] += ahead->slice[run];
+            for (; next < end; next += FL_CACHE_LINE)
+                FL_PREFETCH_FAR(next);
+        }
+}
+
+/* Moves on to the next round of the block, if there is one. The first follows an empty one. */
+FL_INLINE bool next_round(round_of_groups *r, int passes, int moves)
+{
+    r->first += r->stop == r->start ? 0 : ROUND_ROWS / r->n * VEC_LANES;
+    if (r->first >= r->w->count)
+        return false;
+    const ptrdiff_t left = fl_ceil_div(r->w->count - r->first, VEC_LANES);
+    r->stop = r->start + fl_min(left, ROUND_ROWS / r->n) * r->n;
+    look_beyond(r, passes, moves);
+    return true;
 }
 
 /* Loading and storing. */
 
-/* An operand's group, packed in the order in which it lies. */
 typedef struct {
     const fl_block_operand *outside;
-    fl_packed packed;
+    fl_packed packed; /* without data, which starts at `corner` */
+    ptrdiff_t corner; /* in reals from the group's first row, as are the slots */
     size_t run; /* the number of its elements if they are adjacent and of the working type, or 0 */
+    int slots[MOST * MOST]; /* of those */
 } operand;
 
-static operand operand_of(const fl_block_operand *a, int rows, int cols, room *to)
+typedef enum { AS_A, AS_X, AS_TRANSPOSED_X } placement;
+
+FL_NOINLINE void describe(operand *to, const fl_block_operand *a, int rows, int cols, placement as)
 {
     const ptrdiff_t size = sizeof(real);
-    if (!a->converts && a->row_stride == size && (cols == 1 || a->col_stride == rows * size))
-        return (operand){a, {to, rows, cols, VEC_LANES, rows * VEC_LANES}, rows * cols};
-    const bool is_run = !a->converts && a->col_stride == size && a->row_stride == cols * size;
-    return (operand){a, {to, rows, cols, cols * VEC_LANES, VEC_LANES}, is_run ? rows * cols : 0};
+    const bool by_columns = a->row_stride == size && (cols == 1 || a->col_stride == rows * size);
+    const bool by_rows = a->col_stride == size && a->row_stride == cols * size;
+    const fl_packed plain = {NULL, rows, cols, ROW_STEP, VEC_LANES};
+    to->outside = a;
+    to->packed = as == AS_TRANSPOSED_X ? fl_transposed(plain) : plain;
+    to->corner = (as == AS_A ? MOST - cols : MOST) * VEC_LANES;
+    to->run = !a->converts && (by_rows || by_columns) ? (size_t)(rows * cols) : 0;
+    const fl_packed lines = by_columns ? fl_transposed(to->packed) : to->packed;
+    for (int i = 0, k = 0; i < lines.rows; i++)
+        for (int j = 0; j < lines.cols; j++)
+            to->slots[k++] = (int)(to->corner + i * lines.row_step + j * lines.col_step);
+}
+
+FL_INLINE fl_packed packed_at(const operand *a, row *top)
+{
+    fl_packed packed = a->packed;
+    packed.data = (real *)top + a->corner;
+    return packed;
 }
 
 FL_INLINE fl_group group_of(const fl_block_operand *a, int first)
@@ -53,444 +123,481 @@ FL_INLINE fl_group group_of(const fl_block_operand *a, int first)
     return group;
 }
 
-FL_NOINLINE vec load_by_engine(const operand *a, int first)
+FL_NOINLINE vec load_by_engine(const operand *a, int first, row *top)
 {
     const fl_group group = group_of(a->outside, first);
+    const fl_packed packed = packed_at(a, top);
     double sums[FL_MAX_LANES];
-    TYPED(fl_lanes).load(&group, &a->packed, sums);
+    TYPED(fl_lanes).load(&group, &packed, sums);
     return vec_load_doubles(sums);
 }
 
-FL_NOINLINE void store_by_engine(const operand *a, int first)
+FL_NOINLINE void store_by_engine(const operand *a, int first, row *top)
 {
     const fl_group group = group_of(a->outside, first);
-    TYPED(fl_lanes).store(&a->packed, &group);
+    const fl_packed packed = packed_at(a, top);
+    TYPED(fl_lanes).store(&packed, &group);
 }
 
-/* Returns each lane's sum of sizes. */
-FL_NOINLINE vec load(const operand *a, int first)
+/* As load_square in lanes.h. */
+FL_INLINE vec load_slots(char *const from[], size_t k, ptrdiff_t count, const int slots[], real *to,
+                         int most)
 {
-    if (!a->run)
-        return load_by_engine(a, first);
-    return load_line(a->outside->data + first, 0, a->run, a->packed.data, VEC_LANES);
+    vec v[VEC_LANES];
+    FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+        v[lane] = vec_load_upto((const real *)from[lane] + k, count);
+    vec_transpose(v);
+    FL_UNROLL_FOR (int i = 0; i < most; i++)
+        if (i < count)
+            vec_store(to + slots[k + (size_t)i], v[i]);
+    return sum_of_sizes(v, most);
 }
 
-FL_NOINLINE void store(const operand *a, int first)
+FL_INLINE void store_slots(const real *from, const int slots[], size_t k, ptrdiff_t count,
+                           char *const to[])
 {
-    if (!a->run)
-        store_by_engine(a, first);
-    else
-        store_line(a->packed.data, VEC_LANES, a->run, a->outside->data + first, 0);
+    vec v[VEC_LANES];
+    FL_UNROLL_FOR (int i = 0; i < VEC_LANES; i++)
+        v[i] = i < count ? vec_load(from + slots[k + (size_t)i]) : vec_zero();
+    vec_transpose(v);
+    FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+        vec_store_upto((real *)to[lane] + k, v[lane], count);
 }
 
-/* Stores what an input has become. The output is packed in the same room, but maybe transposed. */
-FL_INLINE void store_from(const fl_packed *a, const operand *to, int first)
+/* Sets each group's `sums` of sizes, and returns whether they are all finite. */
+FL_NOINLINE bool load(const round_of_groups *round, const operand *a, vec sums[])
 {
-    if (a->row_step != to->packed.row_step && a->cols > 1) {
-        room copy;
-        const fl_packed from = {&copy, a->rows, a->cols, a->row_step, a->col_step};
-        memcpy(&copy, a->data, (size_t)(a->rows * a->cols) * sizeof(vec));
-        for (int i = 0; i < a->rows; i++)
-            for (int j = 0; j < a->cols; j++)
-                set(&to->packed, i, j, get(&from, i, j));
-    }
-    store(to, first);
-}
-
-/* Plans to fetch the next group of `a`, and this one of an output, in n - 1 steps. That takes
- * matrices that lie close together, and more than the processor's own prefetching can follow. */
-FL_INLINE fl_lookahead look_beyond(const fl_unrolled_work *w, int first)
-{
-    enum { LEAST_ORDER = 4 };
-    fl_lookahead ahead = {{NULL}, {0}};
-    const int n = w->order;
-    FL_UNROLL_FOR (int run = 0; run < 2; run++) {
-        char *const *data = (run ? w->outputs[0].data : w->a.data) + first;
-        const ptrdiff_t bytes = (data[1 % VEC_LANES] - data[0]) * VEC_LANES;
-        if (n >= LEAST_ORDER && bytes > 0 && bytes <= 2 * n * n * (int)sizeof(vec)) {
-            ahead.start[run] = run ? data[0] : data[0] + bytes;
-            ahead.share[run] = (int)bytes / (n - 1);
+    enum { FEW = (VEC_LANES + 3) / 4 };
+    const round_of_groups r = *round;
+    const size_t rest = a->run % VEC_LANES, whole = a->run - rest;
+    vec all = vec_zero();
+    int first = r.first;
+    FOR_GROUPS (top, r, r.n) {
+        char *from[VEC_LANES];
+        FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+            from[lane] = a->outside->data[first + lane];
+        vec total = vec_zero();
+        for (size_t k = 0; k < whole; k += VEC_LANES) {
+            total =
+                vec_add(total, load_slots(from, k, VEC_LANES, a->slots, (real *)top, VEC_LANES));
+            if ((k + VEC_LANES) % MOVED_PER_SLICE == 0)
+                fetch_slice(r.ahead, r.n, true);
         }
+        if (rest > FEW)
+            total = vec_add(total, load_slots(from, whole, (ptrdiff_t)rest, a->slots, (real *)top,
+                                              VEC_LANES - 1));
+        else if (rest > 0)
+            total = vec_add(total,
+                            load_slots(from, whole, (ptrdiff_t)rest, a->slots, (real *)top, FEW));
+        else if (whole == 0)
+            total = load_by_engine(a, first, top);
+        all = vec_add(all, *sums++ = total);
+        first += VEC_LANES;
     }
-    return ahead;
+    return mask_all(is_finite(all));
+}
+
+FL_NOINLINE void store(const round_of_groups *round, const operand *a)
+{
+    const round_of_groups r = *round;
+    const size_t rest = a->run % VEC_LANES, whole = a->run - rest;
+    int first = r.first;
+    FOR_GROUPS (top, r, r.n) {
+        const real *from = (const real *)top;
+        char *to[VEC_LANES];
+        FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+            to[lane] = a->outside->data[first + lane];
+        for (size_t k = 0; k < whole; k += VEC_LANES) {
+            store_slots(from, a->slots, k, VEC_LANES, to);
+            if ((k + VEC_LANES) % MOVED_PER_SLICE == 0)
+                fetch_slice(r.ahead, r.n, true);
+        }
+        if (rest > (VEC_LANES + 4) / 5)
+            store_slots(from, a->slots, whole, (ptrdiff_t)rest, to);
+        else if (a->run == 0)
+            store_by_engine(a, first, top);
+        else
+            for (size_t k = whole; k < whole + rest; k++) /* too few to repay the shuffles */
+                FL_UNROLL_FOR (int lane = 0; lane < VEC_LANES; lane++)
+                    ((real *)to[lane])[k] = from[a->slots[k] + lane];
+        first += VEC_LANES;
+    }
 }
 
 /* Info. */
 
-/* Sets the info of these lanes, unless it is set already. */
-FL_INLINE void report_lanes(fl_unrolled_work *w, int first, mask lanes, int info)
+FL_INLINE int first_of(const round_of_groups *r, const row *any)
 {
-    if (!mask_any(lanes))
-        return;
-    const vec before = vec_load_int32(w->info + first);
+    return r->first + (int)(any - r->start) / r->n * VEC_LANES;
+}
+
+/* Sets the info of these lanes of the group that has this row, unless it is set already. */
+FL_NOINLINE void set_info(const round_of_groups *r, const row *any, mask lanes, int info)
+{
+    int32_t *to = r->w->info + first_of(r, any);
+    const vec before = vec_load_int32(to);
     const mask news = mask_and(lanes, vec_eq(before, vec_zero()));
-    vec_store_int32(w->info + first, vec_select(news, vec_splat((real)info), before));
-    w->any_info = true;
+    vec_store_int32(to, vec_select(news, vec_splat((real)info), before));
+    r->w->any_info = true;
+}
+
+/* For each pivot of a group, in order. */
+FL_INLINE void report_pivot(const round_of_groups *r, const row *top, int m, mask lanes)
+{
+    if (mask_any(lanes))
+        set_info(r, top, lanes, r->n - m + 1);
 }
 
 /* The lanes with an infinity or a NaN on the diagonal `lowest` or above it. */
-FL_NOINLINE mask find_not_finite(const fl_packed *a, int lowest)
+FL_NOINLINE mask find_not_finite(fl_packed a, int lowest)
 {
     vec zeros = vec_zero();
-    for (int i = 0; i < a->rows; i++)
-        for (int j = (int)fl_max(i + lowest, 0); j < a->cols; j++)
-            zeros = vec_muladd(get(a, i, j), vec_zero(), zeros);
+    for (int i = 0; i < a.rows; i++) {
+        vec here = vec_zero();
+        for (int j = (int)fl_max(i + lowest, 0); j < a.cols; j++)
+            here = vec_or(here, vec_sub(get(&a, i, j), get(&a, i, j)));
+        zeros = vec_or(zeros, here);
+    }
     return vec_isnan(zeros);
 }
 
-FL_INLINE vec load_and_check(fl_unrolled_work *w, const operand *a, int first, bool reads_all)
+FL_INLINE void load_and_check(const round_of_groups *r, const operand *a, vec sums[],
+                              bool reads_all)
 {
-    const vec sums = load(a, first);
-    if (w->check && !mask_all(is_finite(sums))) {
-        const int lowest = reads_all || w->check_unread ? -MOST : w->options->unit_diagonal;
-        report_lanes(w, first, find_not_finite(&a->packed, lowest), FL_NOT_FINITE);
-    }
-    return sums;
-}
-
-FL_INLINE void report_zero_pivots(fl_unrolled_work *w, int first, const fl_packed *u)
-{
-    mask any = vec_eq(get(u, 0, 0), vec_zero());
-    for (int k = 1; k < w->order; k++)
-        any = mask_or(any, vec_eq(get(u, k, k), vec_zero()));
-    for (int k = 0; mask_any(any) && k < w->order; k++)
-        report_lanes(w, first, vec_eq(get(u, k, k), vec_zero()), k + 1);
+    const fl_unrolled_work *w = r->w;
+    if (load(r, a, sums) || !w->check)
+        return;
+    const int lowest = reads_all || w->check_unread ? -MOST : w->unit_diagonal;
+    FOR_GROUPS (top, *r, r->n)
+        if (!mask_all(is_finite(*sums++))) {
+            const mask lanes = find_not_finite(packed_at(a, top), lowest);
+            if (mask_any(lanes))
+                set_info(r, top, lanes, FL_NOT_FINITE);
+        }
 }
 
 /* Factorizations, in place. */
 
-/* Swaps the first of m elements with the one that each lane's pivot counts to. */
-FL_INLINE void swap_first(vec pivots, vec x[], int m)
+/* Takes the first `columns` of X through L on the way. */
+FL_NOINLINE void factor_lu(const round_of_groups *round, int columns)
 {
-    const vec first = x[0];
-    FL_UNROLL_FOR (int i = 1; i < m; i++) {
-        const mask chosen = vec_eq(pivots, vec_splat((real)i));
-        x[0] = vec_select(chosen, x[i], x[0]);
-        x[i] = vec_select(chosen, first, x[i]);
-    }
-}
-
-/* Returns the pivots, counted from the first of the m rows. */
-FL_INLINE vec lu_step(fl_packed a, int m)
-{
-    vec factors[MOST], x[MOST];
-    FL_UNROLL_FOR (int i = 0; i < m; i++)
-        factors[i] = get(&a, i, 0);
-    pivot_search search = start_search(0, factors[0]);
-    FL_UNROLL_FOR (int i = 1; i < m; i++)
-        consider(&search, factors[i]);
-    swap_first(search.choice, factors, m);
-    set(&a, 0, 0, search.pivot);
-    const vec pivot = nonzero(search.pivot);
-    FL_UNROLL_FOR (int i = 1; i < m; i++)
-        set(&a, i, 0, factors[i] = vec_div(factors[i], pivot));
-
-    for (int j = 1; j < m; j++) {
-        FL_UNROLL_FOR (int i = 0; i < m; i++)
-            x[i] = get(&a, i, j);
-        swap_first(search.choice, x, m);
-        FL_UNROLL_FOR (int i = 0; i < m; i++)
-            set(&a, i, j, i ? vec_negmuladd(factors[i], x[0], x[i]) : x[0]);
-    }
-    return search.choice;
-}
-
-/* The pivots of the step with m rows go to pivots[m]. */
-FL_NOINLINE void factor_lu(const fl_unrolled_work *w, int first, const fl_packed *packed,
-                           vec pivots[])
-{
-    const fl_lookahead ahead = look_beyond(w, first);
-    const fl_packed a = *packed;
+    const round_of_groups r = *round;
     FL_UNROLL_FOR (int m = MOST; m > 1; m--)
-        if (m <= a.rows) {
-            pivots[m] = lu_step(trailing(&a, m), m);
-            fetch_ahead(&ahead, a.rows - m);
+        if (m <= r.n) {
+            fetch_slice(r.ahead, m, false);
+            FOR_GROUPS (top, r, m)
+                find_multipliers(top, m);
+            FOR_GROUPS (top, r, m) {
+                const vec pivots = top->pivot;
+                for (ptrdiff_t j = 1; j < m + columns; j++)
+                    eliminate(top, m, pivots, j);
+                fetch_slice(r.ahead, m, true);
+            }
         }
 }
 
+FL_NOINLINE void report_zero_pivots(const round_of_groups *r)
+{
+    const int n = r->n;
+    FOR_GROUPS (top, *r, n) {
+        row *end = top + n;
+        mask any = vec_eq(*at(end - 1, 1, 0, 0), vec_zero());
+        FL_UNROLL_FOR (int m = 2; m <= MOST; m++)
+            if (m <= n)
+                any = mask_or(any, vec_eq(*at(end - m, m, 0, 0), vec_zero()));
+        for (int m = n; mask_any(any) && m > 0; m--)
+            report_pivot(r, top, m, vec_eq(*at(end - m, m, 0, 0), vec_zero()));
+    }
+}
+
 /* Returns the lanes whose pivot is not positive. */
-FL_INLINE mask cholesky_step(fl_packed a, int m)
+FL_INLINE mask cholesky_step(row *top, int m)
 {
     vec u[MOST];
-    const vec square = get(&a, 0, 0), root = vec_sqrt(square);
+    const vec square = *at(top, m, 0, 0), root = vec_sqrt(square);
     const vec scale = vec_div(vec_splat(1), root);
-    set(&a, 0, 0, root);
+    *at(top, m, 0, 0) = root;
     FL_UNROLL_FOR (int j = 1; j < m; j++) {
-        set(&a, 0, j, u[j] = vec_mul(get(&a, 0, j), scale));
-        set(&a, j, 0, vec_zero());
+        *at(top, m, 0, j) = u[j] = vec_mul(*at(top, m, 0, j), scale);
+        *at(top, m, j, 0) = vec_zero();
         FL_UNROLL_FOR (int i = 1; i <= j; i++)
-            set(&a, i, j, vec_negmuladd(u[i], u[j], get(&a, i, j)));
+            *at(top, m, i, j) = vec_negmuladd(u[i], u[j], *at(top, m, i, j));
     }
     return mask_not(vec_lt(vec_zero(), square));
 }
 
-FL_NOINLINE void factor_cholesky(fl_unrolled_work *w, int first, const fl_packed *packed)
+FL_NOINLINE void factor_cholesky(const round_of_groups *round)
 {
-    const fl_packed a = *packed;
-    const fl_lookahead ahead = look_beyond(w, first);
+    const round_of_groups r = *round;
     FL_UNROLL_FOR (int m = MOST; m > 0; m--)
-        if (m <= a.rows) {
-            report_lanes(w, first, cholesky_step(trailing(&a, m), m), (int)a.rows - m + 1);
-            if (m > 1)
-                fetch_ahead(&ahead, a.rows - m);
+        if (m <= r.n) {
+            fetch_slice(r.ahead, m, false);
+            FOR_GROUPS (top, r, m) {
+                report_pivot(round, top, m, cholesky_step(top, m));
+                fetch_slice(r.ahead, m, true);
+            }
         }
 }
 
 /* Substitution. */
 
-/* A triangle, which has no data if it is left out. Swaps go with one whose diagonal is all ones. */
-typedef struct {
-    fl_triangle triangle;
-    const vec *pivots;
-} factor;
-
-typedef struct {
-    factor lower, upper;
-} product;
-
-static product transposed(product p)
+/* With `is_identity`, X is as yet a lower triangle. */
+FL_INLINE void substitute(const round_of_groups *round, triangle t, bool comparison, int columns,
+                          bool is_identity)
 {
-    p.lower.triangle.matrix = fl_transposed(p.lower.triangle.matrix);
-    p.upper.triangle.matrix = fl_transposed(p.upper.triangle.matrix);
-    return (product){p.upper, p.lower};
-}
-
-/* A factor's part in the step with m unknowns: its pivot, and the column below or the row beside.
- */
-typedef struct {
-    vec line[MOST], pivots;
-    bool divides, swaps;
-} step;
-
-FL_INLINE step step_of(const factor *f, bool lower, bool comparison, int m)
-{
-    const fl_triangle *t = &f->triangle;
-    const fl_packed a = trailing(&t->matrix, m);
-    step s = {.divides = !t->unit_diagonal, .swaps = m > 1 && f->pivots};
-    s.line[0] = on_diagonal(t, comparison, get(&a, 0, 0));
-    FL_UNROLL_FOR (int i = 1; i < m; i++)
-        s.line[i] = off_diagonal(t, comparison, lower ? get(&a, i, 0) : get(&a, 0, i));
-    s.pivots = s.swaps ? f->pivots[m] : vec_zero();
-    return s;
-}
-
-/* Finds the first of m unknowns, and subtracts it from the others. */
-FL_INLINE void go_forward(const step *s, vec x[], int m)
-{
-    if (s->divides)
-        x[0] = vec_div(x[0], s->line[0]);
-    else if (s->swaps)
-        swap_first(s->pivots, x, m);
-    FL_UNROLL_FOR (int i = 1; i < m; i++)
-        x[i] = vec_negmuladd(s->line[i], x[0], x[i]);
-}
-
-/* Finds the first of m unknowns from the others. */
-FL_INLINE void go_back(const step *s, vec x[], int m)
-{
-    FL_UNROLL_FOR (int j = m - 1; j > 0; j--)
-        x[0] = vec_negmuladd(s->line[j], x[j], x[0]);
-    if (s->divides)
-        x[0] = vec_div(x[0], s->line[0]);
-    else if (s->swaps)
-        swap_first(s->pivots, x, m);
-}
-
-FL_INLINE bool is_present(const factor *f) { return f->triangle.matrix.data != NULL; }
-
-/* For one column, which is the last n of x and stays in registers. */
-FL_INLINE void substitute(const product *p, bool comparison, vec x[MOST], int n)
-{
-    FL_UNROLL_FOR (int m = MOST; m > 0; m--)
-        if (m <= n && is_present(&p->lower)) {
-            const step s = step_of(&p->lower, true, comparison, m);
-            go_forward(&s, x + MOST - m, m);
+    const round_of_groups r = *round;
+    FL_UNROLL_FOR (int step = 0; step < MOST; step++) {
+        const int m = is_lower(t) ? MOST - step : 1 + step;
+        if (m > r.n || (m == 1 && has_swaps(t)))
+            continue;
+        if (!comparison)
+            fetch_slice(r.ahead, m, false);
+        FOR_GROUPS (top, r, m) {
+            const vec pivots = pivots_of(top, m, t);
+            for (ptrdiff_t j = 0; j < (is_identity ? r.n - m + 1 : columns); j++)
+                step_column(top, m, pivots, t, comparison, j);
+            if (!comparison)
+                fetch_slice(r.ahead, m, true);
         }
-    FL_UNROLL_FOR (int m = 1; m <= MOST; m++)
-        if (m <= n && is_present(&p->upper)) {
-            const step s = step_of(&p->upper, false, comparison, m);
-            go_back(&s, x + MOST - m, m);
-        }
-}
-
-FL_NOINLINE void solve_column(const product *p, const fl_packed *to)
-{
-    const int n = (int)to->rows;
-    vec x[MOST];
-    FL_UNROLL_FOR (int m = 1; m <= MOST; m++)
-        x[MOST - m] = m <= n ? get(to, n - m, 0) : vec_zero();
-    substitute(p, false, x, n);
-    FL_UNROLL_FOR (int m = 1; m <= MOST; m++)
-        if (m <= n)
-            set(to, n - m, 0, x[MOST - m]);
-}
-
-FL_INLINE void step_columns(const factor *f, bool lower, fl_packed to, ptrdiff_t cols, int m)
-{
-    const step s = step_of(f, lower, false, m);
-    to.data = element(&to, to.rows - m, 0);
-    for (int j = 0; j < cols; j++) {
-        vec x[MOST];
-        FL_UNROLL_FOR (int i = 0; i < m; i++)
-            x[i] = get(&to, i, j);
-        if (lower)
-            go_forward(&s, x, m);
-        else
-            go_back(&s, x, m);
-        FL_UNROLL_FOR (int i = 0; i < m; i++)
-            set(&to, i, j, x[i]);
     }
 }
 
-/* Each step takes all the columns, so that none waits on its own results. With `is_lower`, X is a
- * lower triangle. */
-FL_NOINLINE void solve_columns(const product *p, const fl_packed *to, bool is_lower)
+FL_NOINLINE void solve_with(const round_of_groups *r, triangle t, int columns, bool is_identity)
 {
-    const fl_packed x = *to;
-    FL_UNROLL_FOR (int m = MOST; m > 0; m--)
-        if (m <= x.rows && is_present(&p->lower))
-            step_columns(&p->lower, true, x, is_lower ? x.rows - m + 1 : x.cols, m);
-    FL_UNROLL_FOR (int m = 1; m <= MOST; m++)
-        if (m <= x.rows && is_present(&p->upper))
-            step_columns(&p->upper, false, x, x.cols, m);
+    switch (t) {
+    case WITH_L: break; /* factor_lu has */
+    case WITH_U: substitute(r, WITH_U, false, columns, false); break;
+    case WITH_L_TRANSPOSED: substitute(r, WITH_L_TRANSPOSED, false, columns, false); break;
+    case WITH_U_TRANSPOSED: substitute(r, WITH_U_TRANSPOSED, false, columns, is_identity); break;
+    }
 }
 
-/* The transpose of `scale` times the inverse, for the reasons given in lu.c. X has no gaps. */
-FL_INLINE void invert(const product *transpose, vec scale, const fl_packed *x)
+FL_NOINLINE void bound_with(const round_of_groups *r, triangle t)
 {
-    for (int k = 0; k < x->rows * x->cols; k++)
-        vec_store((real *)x->data + k * VEC_LANES, vec_zero());
-    for (int k = 0; k < x->rows; k++)
-        set(x, k, k, scale);
-    solve_columns(transpose, x, true);
+    FL_UNROLL_FOR (int constant = WITH_L; constant <= WITH_U_TRANSPOSED; constant++)
+        if (t == (triangle)constant)
+            substitute(r, (triangle)constant, true, 1, false);
+}
+
+typedef enum { BY_LU, BY_CHOLESKY, GIVEN_CHOLESKY, GIVEN_TRIANGLE } method;
+
+/* The triangles to solve with, in turn. */
+typedef struct {
+    int count;
+    triangle triangles[2];
+} product;
+
+FL_INLINE product factors_of(method by, bool transpose)
+{
+    if (by == GIVEN_TRIANGLE)
+        return (product){1, {transpose ? WITH_U_TRANSPOSED : WITH_U}};
+    if (by != BY_LU)
+        return (product){2, {WITH_U_TRANSPOSED, WITH_U}};
+    return transpose ? (product){2, {WITH_U_TRANSPOSED, WITH_L_TRANSPOSED}}
+                     : (product){2, {WITH_L, WITH_U}};
+}
+
+FL_INLINE void solve(const round_of_groups *r, product p, int columns, bool is_identity)
+{
+    for (int k = 0; k < p.count; k++)
+        solve_with(r, p.triangles[k], columns, is_identity && k == 0);
+}
+
+/* The transpose of `scale` times the inverse, for the reasons given in lu.c. */
+FL_NOINLINE void invert(const round_of_groups *r, method by, vec scale)
+{
+    const int n = r->n;
+    FOR_GROUPS (top, *r, n)
+        for (int i = 0; i < n; i++) {
+            FL_UNROLL_FOR (int j = 0; j < MOST; j++)
+                if (j < MOST / 2 || n > MOST / 2)
+                    *x_at(top, i, j) = vec_zero();
+            *x_at(top, i, i) = scale;
+        }
+    solve(r, factors_of(by, true), n, true);
 }
 
 /* Condition numbers, as in condition.c: a bound, and for what that does not clear, the inverse. */
 
-/* On the sum of the sizes of the inverse's elements. */
-FL_NOINLINE vec bound_inverse(const product *p, int n)
-{
-    vec x[MOST];
-    FL_UNROLL_FOR (int m = 1; m <= MOST; m++)
-        x[MOST - m] = vec_splat(m <= n);
-    substitute(p, true, x, n);
-    return sum_of_sizes(x, MOST);
-}
-
 /* The 1-norm of `unit` times a matrix, or infinity if that is not finite. */
-FL_INLINE vec one_norm(fl_packed a, vec unit)
+FL_NOINLINE vec one_norm(const real *data, ptrdiff_t rows, ptrdiff_t cols, bool transposed,
+                         vec unit)
 {
+    const ptrdiff_t down = transposed ? VEC_LANES : ROW_STEP;
     vec norm = vec_zero(), all = vec_zero();
-    for (int j = 0; j < a.cols; j++) {
+    for (; cols > 0; cols--, data += ROW_STEP + VEC_LANES - down) {
         vec total = vec_zero();
-        for (int i = 0; i < a.rows; i++)
-            total = vec_muladd(vec_abs(get(&a, i, j)), unit, total);
+        FL_UNROLL_FOR (int i = 0; i < MOST; i++)
+            if (i < rows)
+                total = vec_muladd(vec_abs(vec_load(data + i * down)), unit, total);
         norm = vec_max(norm, total), all = vec_add(all, total);
     }
     return vec_select(vec_isnan(all), vec_splat((real)INFINITY), norm);
 }
 
-typedef enum { BY_LU, BY_CHOLESKY, GIVEN_CHOLESKY, GIVEN_TRIANGLE } method;
+/* The 1-norm of the system's inverse, when X is the transpose of that of A. */
+FL_INLINE vec norm_of_inverse(const round_of_groups *r, row *top)
+{
+    return one_norm((real *)x_at(top, 0, 0), r->n, r->n, !r->w->transpose, vec_splat(1));
+}
 
-/* All that stays the same for a block of systems. */
-typedef struct {
-    fl_unrolled_work *w;
-    method by;
-    operand a;
-    product factors, transpose;
-} systems;
+/* Leaves bounds on the sums of the sizes in each column of the system's inverse. */
+FL_INLINE void bound_inverse(const round_of_groups *r, method by)
+{
+    for (row *each = r->start; each < r->stop; each++)
+        each->bound = vec_splat(1);
+    const product p = factors_of(by, !r->w->transpose);
+    for (int k = 0; k < p.count; k++)
+        bound_with(r, p.triangles[k]);
+}
 
 /* The 1-norm of `unit` times the system's matrix, which is loaded again. */
-FL_INLINE vec norm_of_a(const systems *s, int first, vec unit)
+FL_INLINE vec norm_of_a(round_of_groups r, const operand *a, method by, vec unit)
 {
-    room copy;
-    const operand a = operand_of(&s->w->a, s->w->order, s->w->order, &copy);
-    load(&a, first);
-    for (int i = 1; s->by != BY_LU && i < s->w->order; i++)
+    row top[MOST];
+    vec sums;
+    const int n = r.n;
+    r.start = top, r.stop = top + n;
+    load(&r, a, &sums);
+    for (int i = 0; by != BY_LU && i < n; i++) {
         for (int j = 0; j < i; j++)
-            set(&a.packed, i, j, s->by == BY_CHOLESKY ? get(&a.packed, j, i) : vec_zero());
-    return one_norm(s->w->options->transpose ? fl_transposed(a.packed) : a.packed, unit);
+            *at(top, n, i, j) = by == BY_CHOLESKY ? *at(top, n, j, i) : vec_zero();
+        if (r.w->unit_diagonal)
+            *at(top, n, i, i) = vec_splat(1);
+    }
+    return one_norm((real *)at(top, n, 0, 0), n, n, r.w->transpose, unit);
 }
 
-/* The 1-norm of the system's inverse, from the transpose of that of `a`. */
-FL_INLINE vec norm_of_inverse(const systems *s, fl_packed rows)
-{
-    return one_norm(s->w->options->transpose ? rows : fl_transposed(rows), vec_splat(1));
-}
-
-/* `stretch` is the norm of the inverse if that was asked for. */
-FL_NOINLINE void check_condition(const systems *s, int first, mask flagged, vec sums, vec stretch)
+/* For a round of one group, whose X it overwrites unless `stretch`, the inverse's norm, is finite.
+ */
+FL_NOINLINE void check_group(round_of_groups r, const operand *a, method by, mask flagged, vec sums,
+                             vec stretch)
 {
     /* The unit keeps the norm of a huge matrix finite, and the scale that of a tiny one's inverse.
      */
     const vec one = vec_splat(1), unit = vec_select(is_finite(sums), one, vec_splat(1.f / 16));
-    const vec norm = norm_of_a(s, first, unit);
+    const vec norm = norm_of_a(r, a, by, unit);
     const mask is_known = is_finite(stretch);
     const vec scale = vec_select(is_known, one, vec_min(norm, one));
     if (mask_any(mask_and(flagged, mask_not(is_known)))) {
-        room inverse;
-        const fl_packed x = {&inverse, s->w->order, s->w->order, VEC_LANES,
-                             s->w->order * VEC_LANES};
-        invert(&s->transpose, scale, &x);
-        stretch = vec_select(is_known, stretch, norm_of_inverse(s, x));
+        row copy[MOST];
+        round_of_groups other = r;
+        if (r.w->inverts) {
+            other.start = memcpy(copy, r.start, (size_t)r.n * sizeof(row));
+            other.stop = copy + r.n;
+        }
+        invert(&other, by, scale);
+        stretch = vec_select(is_known, stretch, norm_of_inverse(&other, other.start));
     }
     const vec rcond = vec_div(unit, vec_mul(vec_div(norm, scale), stretch));
     flagged = mask_and(flagged, mask_and(is_finite(norm), vec_lt(rcond, vec_splat(REAL_EPSILON))));
-    report_lanes(s->w, first, flagged, FL_ILL_CONDITIONED);
+    if (!mask_any(flagged))
+        return;
+    set_info(&r, r.start, flagged, FL_ILL_CONDITIONED);
     real lanes[VEC_LANES];
     vec_store(lanes, rcond);
     for (int lane = 0; lane < VEC_LANES; lane++)
-        s->w->rcond[first + lane] = lanes[lane];
+        r.w->rcond[r.first + lane] = lanes[lane];
+}
+
+/* A solution must have been stored, and an inverse, which may replace A, must not. */
+FL_INLINE void check_condition(const round_of_groups *r, const operand *a, method by,
+                               const vec sums[])
+{
+    fl_unrolled_work *w = r->w;
+    const int n = r->n;
+    const vec limit = vec_splat(1 / REAL_EPSILON);
+    if (!w->inverts)
+        bound_inverse(r, by);
+    int first = r->first;
+    FOR_GROUPS (top, *r, n) {
+        const vec stretch = w->inverts ? norm_of_inverse(r, top) : vec_splat((real)INFINITY);
+        mask cleared = vec_lt(vec_mul(*sums, w->inverts ? stretch : top->bound), limit);
+        for (int i = 1; i < n && !w->inverts; i++)
+            cleared = mask_and(cleared, vec_lt(vec_mul(*sums, top[i].bound), limit));
+        if (!mask_all(cleared)) {
+            const mask is_sound = vec_eq(vec_load_int32(w->info + first), vec_zero());
+            const mask flagged = mask_and(mask_not(cleared), is_sound);
+            if (mask_any(flagged))
+                check_group(
+                    (round_of_groups){w, n, first, top, top + n, &(prefetcher){{NULL}, {0}}}, a, by,
+                    flagged, *sums, stretch);
+        }
+        first += VEC_LANES, sums++;
+    }
 }
 
 /* The kernels. */
 
+typedef struct {
+    row rows[ROUND_ROWS];
+    vec sums[ROUND_ROWS / 2]; /* of the sizes in each group's A */
+    prefetcher ahead;
+} room;
+
+FL_INLINE round_of_groups no_round(fl_unrolled_work *w, room *in)
+{
+    in->ahead = (prefetcher){{NULL}, {0}};
+    return (round_of_groups){w, w->order, 0, in->rows, in->rows, &in->ahead};
+}
+
+FL_INLINE bool has_triangle(round_of_groups r)
+{
+    FOR_GROUPS (top, r, r.n)
+        if (mask_any(find_triangles(top, r.n, true)) || mask_any(find_triangles(top, r.n, false)))
+            return true;
+    return false;
+}
+
+FL_INLINE void load_b(const round_of_groups *r, const operand *b)
+{
+    vec sums[ROUND_ROWS / 2];
+    if (!load(r, b, sums) && r->w->check_b)
+        FOR_GROUPS (top, *r, r->n)
+            r->w->b_not_finite |= mask_any(find_not_finite(packed_at(b, top), -MOST));
+}
+
 static void solve_block(fl_unrolled_work *w, method by)
 {
-    const int n = w->order;
-    room rooms[2];
-    vec pivots[MOST + 1];
-    systems s = {w, by, .a = operand_of(&w->a, n, n, &rooms[0])};
-    const fl_packed *a = &s.a.packed;
-    s.factors.upper.triangle = (fl_triangle){*a, .unit_diagonal = w->options->unit_diagonal};
-    if (by == BY_LU)
-        s.factors.lower = (factor){{*a, .unit_diagonal = true}, pivots};
-    else if (by != GIVEN_TRIANGLE)
-        s.factors.lower.triangle.matrix = fl_transposed(*a);
-    s.transpose = transposed(s.factors);
+    const int n = w->order, columns = w->columns;
+    const product system = factors_of(by, w->inverts || w->transpose);
+    operand a, b, x;
+    describe(&a, &w->a, n, n, AS_A);
+    describe(&x, &w->outputs[0], n, columns, w->inverts ? AS_TRANSPOSED_X : AS_X);
+    if (!w->inverts)
+        describe(&b, &w->b, n, columns, AS_X);
 
-    const operand x = operand_of(&w->outputs[0], n, w->columns, &rooms[1]);
-    const operand b = w->inverts ? x : operand_of(&w->b, n, w->columns, &rooms[1]);
-    const product *system = w->options->transpose ? &s.transpose : &s.factors;
-    const fl_packed rows = fl_transposed(x.packed);
-
-    for (int first = 0; first < w->count; first += VEC_LANES) {
-        const vec sums = load_and_check(w, &s.a, first, by == BY_LU);
-        if (!w->inverts && !mask_all(is_finite(load(&b, first))) && w->check_b)
-            w->b_not_finite |= mask_any(find_not_finite(&b.packed, -MOST));
-        if (by == BY_LU)
-            factor_lu(w, first, a, pivots);
-        if (by == BY_CHOLESKY)
-            factor_cholesky(w, first, a);
-        else if (by == BY_LU || w->options->check_pivots)
-            report_zero_pivots(w, first, a);
-        if (w->inverts)
-            invert(&s.transpose, vec_splat(1), &rows);
-        else if (w->columns == 1)
-            solve_column(system, &b.packed);
-        else
-            solve_columns(system, &b.packed, false);
-
-        if (w->check_condition) {
-            const vec bound = w->inverts ? norm_of_inverse(&s, rows) : bound_inverse(&s.factors, n);
-            const mask cleared = vec_lt(vec_mul(sums, bound), vec_splat(1 / REAL_EPSILON));
-            const mask flagged =
-                mask_and(mask_not(cleared), vec_eq(vec_load_int32(w->info + first), vec_zero()));
-            if (mask_any(flagged))
-                check_condition(&s, first, flagged, sums,
-                                w->inverts ? bound : vec_splat((real)INFINITY));
+    const bool solves_on_the_way = system.triangles[0] == WITH_L;
+    const int passes = (by <= BY_CHOLESKY) + system.count - solves_on_the_way;
+    room in;
+    for (round_of_groups r = no_round(w, &in); next_round(&r, passes, 1 + w->inverts);) {
+        load_and_check(&r, &a, in.sums, by == BY_LU);
+        if (w->stops_at_triangle && has_triangle(r)) {
+            w->count = r.first;
+            return;
         }
-        store_from(&b.packed, &x, first);
+        if (!w->inverts)
+            load_b(&r, &b);
+        if (by == BY_LU)
+            factor_lu(&r, solves_on_the_way ? columns : 0);
+        if (by == BY_CHOLESKY)
+            factor_cholesky(&r);
+        else if (by == BY_LU || w->check_pivots)
+            report_zero_pivots(&r);
+        for (int m = 1; by == GIVEN_TRIANGLE && w->unit_diagonal && m <= n; m++)
+            FOR_GROUPS (top, r, m)
+                *at(top, m, 0, 0) = vec_splat(1);
+
+        if (w->inverts) {
+            invert(&r, by, vec_splat(1));
+        } else {
+            solve(&r, system, columns, false);
+            store(&r, &x);
+        }
+        if (w->check_condition)
+            check_condition(&r, &a, by, in.sums);
+        if (w->inverts)
+            store(&r, &x);
     }
 }
 
@@ -501,80 +608,98 @@ void UNROLLED_KERNEL(solve_triangular)(fl_unrolled_work *w) { solve_block(w, GIV
 
 void UNROLLED_KERNEL(cholesky)(fl_unrolled_work *w)
 {
-    room matrices;
-    const operand a = operand_of(&w->a, w->order, w->order, &matrices);
-    const operand u = operand_of(&w->outputs[0], w->order, w->order, &matrices);
-    for (int first = 0; first < w->count; first += VEC_LANES) {
-        load_and_check(w, &a, first, false);
-        factor_cholesky(w, first, &a.packed);
-        store_from(&a.packed, &u, first);
+    operand a, u;
+    describe(&a, &w->a, w->order, w->order, AS_A);
+    describe(&u, &w->outputs[0], w->order, w->order, AS_A);
+    room in;
+    for (round_of_groups r = no_round(w, &in); next_round(&r, 1, 2);) {
+        load_and_check(&r, &a, in.sums, false);
+        factor_cholesky(&r);
+        store(&r, &u);
+    }
+}
+
+/* LAPACK swaps the multipliers too. */
+FL_INLINE void swap_multipliers(round_of_groups r)
+{
+    FL_UNROLL_FOR (int m = MOST - 1; m > 1; m--)
+        if (m < r.n)
+            FOR_GROUPS (top, r, m) {
+                const vec pivots = top->pivot;
+                for (int j = m - r.n; j < 0; j++) {
+                    vec x[MOST];
+                    FL_UNROLL_FOR (int i = 0; i < m; i++)
+                        x[i] = *at(top, m, i, j);
+                    swap_first(pivots, x, m);
+                    FL_UNROLL_FOR (int i = 0; i < m; i++)
+                        *at(top, m, i, j) = x[i];
+                }
+            }
+}
+
+FL_INLINE void store_pivots(round_of_groups r, const fl_block_operand *to)
+{
+    const ptrdiff_t stride = to->row_stride;
+    char *const *data = to->data + r.first;
+    FOR_GROUPS (top, r, r.n) {
+        top[r.n - 1].pivot = vec_zero();
+        for (int k = 0; k < r.n; k++) {
+            int32_t rows[VEC_LANES];
+            vec_store_int32(rows, vec_add(top[k].pivot, vec_splat((real)k)));
+            for (int lane = 0; lane < VEC_LANES; lane++)
+                *(int32_t *)(data[lane] + k * stride) = rows[lane];
+        }
+        data += VEC_LANES;
     }
 }
 
 void UNROLLED_KERNEL(lu_factor)(fl_unrolled_work *w)
 {
-    const int n = w->order;
-    room matrices;
-    const operand a = operand_of(&w->a, n, n, &matrices);
-    const operand lu = operand_of(&w->outputs[0], n, n, &matrices);
-    vec pivots[MOST + 1] = {[1] = vec_zero()};
-    for (int first = 0; first < w->count; first += VEC_LANES) {
-        load_and_check(w, &a, first, true);
-        factor_lu(w, first, &a.packed, pivots);
-        report_zero_pivots(w, first, &a.packed);
-        /* LAPACK swaps the multipliers too. */
-        FL_UNROLL_FOR (int m = MOST - 1; m > 1; m--)
-            for (int j = 0; j < n - m; j++) {
-                vec x[MOST];
-                FL_UNROLL_FOR (int i = 0; i < m; i++)
-                    x[i] = get(&a.packed, n - m + i, j);
-                swap_first(pivots[m], x, m);
-                FL_UNROLL_FOR (int i = 0; i < m; i++)
-                    set(&a.packed, n - m + i, j, x[i]);
-            }
-        store_from(&a.packed, &lu, first);
-        for (int k = 0; k < n; k++) {
-            const ptrdiff_t offset = k * w->outputs[1].row_stride;
-            int32_t rows[VEC_LANES];
-            vec_store_int32(rows, vec_add(pivots[n - k], vec_splat((real)k)));
-            for (int lane = 0; lane < VEC_LANES; lane++)
-                *(int32_t *)(w->outputs[1].data[first + lane] + offset) = rows[lane];
-        }
+    operand a, lu;
+    describe(&a, &w->a, w->order, w->order, AS_A);
+    describe(&lu, &w->outputs[0], w->order, w->order, AS_A);
+    room in;
+    for (round_of_groups r = no_round(w, &in); next_round(&r, 1, 2);) {
+        load_and_check(&r, &a, in.sums, true);
+        factor_lu(&r, 0);
+        report_zero_pivots(&r);
+        swap_multipliers(r);
+        store(&r, &lu);
+        store_pivots(r, &w->outputs[1]);
     }
 }
 
-/* The lanes that hold a lower triangle. */
-FL_INLINE mask find_lower(const fl_packed *a, vec sums)
+/* Elimination would lose the digits of a lower triangle, but leaves a diagonal as it is. */
+FL_INLINE void clear_lower_triangles(row *top, int n, vec sums)
 {
-    mask is_lower = mask_not(vec_isnan(sums));
-    for (int j = (int)a->cols - 1; j > 0 && mask_any(is_lower); j--)
-        for (int i = 0; i < j; i++)
-            is_lower = mask_and(is_lower, vec_eq(get(a, i, j), vec_zero()));
-    return is_lower;
+    const mask lanes = mask_and(find_triangles(top, n, true), mask_not(vec_isnan(sums)));
+    for (int i = 1; mask_any(lanes) && i < n; i++)
+        for (int j = 0; j < i; j++)
+            *at(top, n, i, j) = vec_keep(mask_not(lanes), *at(top, n, i, j));
 }
 
 static void find_determinants(fl_unrolled_work *w, bool logarithm)
 {
     const int n = w->order;
-    room matrices;
-    const operand a = operand_of(&w->a, n, n, &matrices);
-    for (int first = 0; first < w->count; first += VEC_LANES) {
-        /* Elimination would lose the digits of a lower triangle, but leaves a diagonal as it is. */
-        const mask is_lower = find_lower(&a.packed, load_and_check(w, &a, first, true));
-        for (int i = 1; mask_any(is_lower) && i < n; i++)
-            for (int j = 0; j < i; j++)
-                set(&a.packed, i, j, vec_keep(mask_not(is_lower), get(&a.packed, i, j)));
-        vec pivots[MOST + 1], sign = vec_splat(1);
-        factor_lu(w, first, &a.packed, pivots);
-        for (int m = 2; m <= n; m++)
-            sign = vec_select(vec_eq(pivots[m], vec_zero()), sign, vec_neg(sign));
+    operand a;
+    describe(&a, &w->a, n, n, AS_A);
+    room in;
+    for (round_of_groups r = no_round(w, &in); next_round(&r, 1, 1);) {
+        load_and_check(&r, &a, in.sums, true);
+        const vec *sum = in.sums;
+        FOR_GROUPS (top, r, n)
+            clear_lower_triangles(top, n, *sum++);
+        factor_lu(&r, 0);
 
-        real signs[VEC_LANES];
-        vec_store(signs, sign);
-        write_determinants(
-            &(pivot_runs){a.packed.data, n, a.packed.row_step + a.packed.col_step, signs},
-            w->outputs[0].data + first, logarithm ? w->outputs[1].data + first : NULL,
-            fl_is_single(w->outputs[0].element));
+        int first = r.first;
+        FOR_GROUPS (top, r, n) {
+            vec sign = sign_of_swaps(top, n);
+            write_determinants(
+                &(pivot_runs){(real *)at(top, n, 0, 0), n, ROW_STEP + VEC_LANES, (real *)&sign},
+                w->outputs[0].data + first, logarithm ? w->outputs[1].data + first : NULL,
+                fl_is_single(w->outputs[0].element));
+            first += VEC_LANES;
+        }
     }
 }
 

@@ -182,8 +182,8 @@ static void finish_det(fl_work *w) { finish(w, false); }
 static void finish_slogdet(fl_work *w) { finish(w, true); }
 
 const fl_operation TYPED(fl_det) = {
-    LU_FACTORIZATION,        UNROLLED(det),        .outputs = {FL_ITEMS},
-    .takes_transpose = true, .finish = finish_det,
+    LU_FACTORIZATION,      UNROLLED(det),           FUSED(det),
+    .outputs = {FL_ITEMS}, .takes_transpose = true, .finish = finish_det,
 };
 
 const fl_operation TYPED(fl_slogdet) = {

@@ -379,8 +379,8 @@ static void divide_by_r(const fl_work *w, const factors *f, bool adjoint, const 
     if (mask_any(truncates))
         find_coordinates(w, adjoint ? &f->svd.v : &f->svd.u, f->svd.values, c, y);
     if (!mask_all(truncates)) {
-        const fl_triangle r = {adjoint ? fl_transposed(f->qr.r) : f->qr.r, adjoint, false, adjoint,
-                               false};
+        const fl_triangle r = {
+            adjoint ? fl_transposed(f->qr.r) : f->qr.r, adjoint, false, adjoint, false, NULL};
         solve_triangle(w, &r, c, false);
     }
     if (mask_any(truncates))

@@ -21,8 +21,12 @@ FL_INLINE void solve_upper(const fl_work *w, fl_system s, const fl_packed *x)
 {
     const fl_packed u = fl_corner(w->a, s.first_row, s.first_row, sizeof(real));
     const fl_packed rest = fl_corner(*x, s.first_row, 0, sizeof(real));
-    const fl_triangle t = {s.transpose ? fl_transposed(u) : u, s.transpose,
-                           w->options->unit_diagonal, s.conjugate, s.comparison};
+    const fl_triangle t = {s.transpose ? fl_transposed(u) : u,
+                           s.transpose,
+                           w->options->unit_diagonal,
+                           s.conjugate,
+                           s.comparison,
+                           s.ahead};
     solve_triangle(w, &t, &rest, s.is_identity && s.transpose);
 }
 
