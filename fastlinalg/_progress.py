@@ -43,9 +43,14 @@ def report(fraction: float) -> None:
 
 
 def steps(items: Iterable[T], count: int) -> Iterable[T]:
-    """Report the loops that run for each of `count` items as equal shares of one call."""
+    """Report the loops that run for each of `count` items as equal shares of one call.
+
+    Python serves Ctrl-C between the items, which a compiled loop over a list would not.
+    """
+    if count < 2:
+        return items
     listener = _listener.get()
-    return items if listener is None or count < 2 else _shares(listener, items, count)
+    return (item for item in items) if listener is None else _shares(listener, items, count)
 
 
 def _shares(listener: _Listener, items: Iterable[T], count: int) -> Iterator[T]:

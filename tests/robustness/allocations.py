@@ -75,6 +75,8 @@ def fail_each_allocation(name):
         count += _fail_in_turn(call, arrays)
         if call.takes("out") and not (size.batch and name == "pdist seuclidean"):
             count += _fail_in_turn(call, arrays, out=np.zeros_like(call(*arrays)[0]))
+    with_gaps = [np.stack([a, a], -1)[..., 0] for a in call.arrays(Size((2,), 5, 4), "f")]
+    count += _fail_in_turn(call, with_gaps)
     for regime in ("STRIPS", "LAPACK") * (call.function.__name__ in linalg.__all__):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(_drivers, "ALLOWED_REGIMES", getattr(_drivers, regime))

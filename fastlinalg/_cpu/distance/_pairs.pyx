@@ -21,7 +21,7 @@ cnp.import_array()
 
 
 cdef enum:
-    KEPT_RECIPES = 64
+    KEPT_RECIPES = 8
     KEPT_REALS = 1024  # in each array of a recipe that is kept
 
 cdef dict recent_recipes = {}  # by the identity of their metric, which is kept with them
