@@ -79,7 +79,7 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
         fl_stack inputs[FL_MAX_INPUTS]
         fl_stack outputs[FL_MAX_OUTPUTS]
         fl_finite_check check
-        bint inverts, check_b, any_info, b_not_finite, overflow, underflow, invalid
+        bint finds_triangles, inverts, check_b, any_info, b_not_finite, overflow, underflow, invalid
         int32_t *info
         double *rcond
 
@@ -98,6 +98,7 @@ cdef extern from "drivers/linalg/linalg.h" nogil:
     const char *fl_operation_name(int index)
     void fl_choose_kernels(const fl_context *, fl_linalg_call *, int index, unsigned allowed)
     bint fl_packs_by_rows(const fl_linalg_call *)
+    bint fl_is_unrolled(const fl_linalg_call *)
     fl_status fl_run_operation(fl_context *, fl_linalg_call *)
     fl_status fl_find_structures(fl_context *, fl_stack *, int wanted, uint8_t *, int *present)
     fl_status fl_split_triangles(fl_context *, const fl_stack *, const fl_triangle_copy *, int)
@@ -114,6 +115,7 @@ ALLOWED_REGIMES = LANES | SCALAR | BLOCKED | STRIPS | LAPACK  # tests take one a
 cdef dict operations = {}
 while fl_operation_name(len(operations)):
     operations[fl_operation_name(len(operations)).decode()] = len(operations)
+operations["solve"] = operations["solve_general"]
 
 
 cdef fl_stack *describe(
@@ -223,7 +225,8 @@ def run(
 
     Any solution is the last output, and its batch may go on in axes that share a matrix. `chosen`
     limits the run to these places in the flattened batch, and `lanes` allows that regime.
-    Return `info` with what is new, or None if there is neither.
+    Return `info` with what is new, or None if there is neither. The operation "solve" returns
+    NotImplemented unless its kernel is one that finds triangles by itself.
     """
     cdef cnp.ndarray a = inputs[0], array
     cdef int axes = a.ndim - 2, core = 1 if b is not None and b.ndim == 1 else 2, k
@@ -246,6 +249,10 @@ def run(
 
     cdef fl_context context = new_context()
     choose_kernels(&call, &context, problem, a, lanes)
+    if problem.operation == "solve":
+        if not fl_is_unrolled(&call):
+            return NotImplemented
+        call.finds_triangles = True
     if call.regime == FL_LAPACK:
         find_routines(&call)
     cdef bint is_copied = call.operation.reflects or not call.operation.is_factored

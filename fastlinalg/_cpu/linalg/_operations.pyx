@@ -29,7 +29,14 @@ def supports(operation, dtype):
 def fill(x, failed, value):
     """Do ``x[failed] = value``."""
     for part, chosen in _passes.slabs(x, failed, core=x.ndim - failed.ndim):
-        part[chosen] = value
+        if chosen.ndim and part.flags.c_contiguous and 0 < part.nbytes <= 4096 * chosen.size:
+            # NumPy stores single items several times as fast as small subarrays.
+            whole = np.empty(part.shape[chosen.ndim :], part.dtype)
+            whole[...] = value
+            item = np.dtype((np.void, whole.nbytes))
+            part.reshape(-1).view(item)[chosen.reshape(-1)] = whole.reshape(-1).view(item)
+        else:
+            part[chosen] = value
 
 
 cdef inline readable(a, dtype):

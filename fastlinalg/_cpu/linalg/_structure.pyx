@@ -83,6 +83,9 @@ cdef run(Problem problem, list inputs, list outputs, b):
     if problem.operation != "solve" and not (is_band and problem.bandwidths is None):
         info = check_finite(problem, a) if is_band else None
         return _drivers.run(problem, inputs, outputs, b, info)
+    if not is_band and cnp.PyArray_DIM(a, cnp.PyArray_NDIM(a) - 1) <= LEAST_ORDER:
+        if (info := _drivers.run(problem, inputs, outputs, b)) is not NotImplemented:
+            return info
     if is_band and pays(TRIDIAGONAL, a):
         labels, methods = find_bands(a)
     else:
