@@ -26,8 +26,8 @@ DTYPES = (
     "complex64",
 )
 LAYOUTS = ("C", "C", "C", "Fortran", "strided", "padded")
-PATTERNS = ("regular", "random", "random", "far-apart", "duplicate")
-ALONG_AN_AXIS = ("take", "index", "index_add", "index_copy", "index_fill")
+PATTERNS = ("regular", "random", "random", "far-apart", "duplicate", "sorted", "Zipf")
+ALONG_AN_AXIS = ("take", "index", "index_add", "index_copy", "index_fill", "index_reduce")
 
 
 def random_shape(rng: Generator) -> tuple[int, ...]:
@@ -54,7 +54,10 @@ def indices_in(rng: Generator, pattern: str, length: int, count: int) -> Array:
         return np.arange(count) * (round(0.618 * length) | 1) % length
     if pattern == "duplicate":
         return rng.choice(rng.integers(0, length, pick(rng, (1, 4, 16))), count)
-    return rng.integers(0, length, count)
+    if pattern == "Zipf":  # as of words, or of a graph's edges
+        return (length ** rng.random(count) - 1).astype(np.intp)
+    indices = rng.integers(0, length, count)
+    return np.sort(indices) if pattern == "sorted" else indices
 
 
 def along_an_axis(rng: Generator, a: Array) -> tuple[Case, str]:
@@ -62,12 +65,16 @@ def along_an_axis(rng: Generator, a: Array) -> tuple[Case, str]:
     length = a.shape[axis]
     count = log_uniform(rng, max(1, length / 30), min(10, SIZES[1] / a.size) * length + 1)
     indices, name = indices_in(rng, pattern, length, count), pick(rng, ALONG_AN_AXIS)
+    if name == "index_reduce" and (axis or a.dtype.kind == "c"):  # as far as the peers' case goes
+        name = "index_add"
     note = f"{count} {pattern} on axis {axis}"
     if name == "take":
         return jobs.take(a, indices, axis), note
     if name == "index":
         return jobs.index(a, (*[slice(None)] * axis, indices)), note
     source = uniform((*a.shape[:axis], count, *a.shape[axis + 1 :])).astype(a.dtype)
+    if name == "index_reduce":
+        return jobs.index_reduce(a, indices, source, "max"), note
     return jobs.update_along(name, a, indices, source, axis), note
 
 

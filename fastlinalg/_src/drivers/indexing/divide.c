@@ -64,6 +64,8 @@ static void divide_target(fl_schedule *s, ptrdiff_t most, bool may_allocate)
     const bool has_slices =
         s->tiling.run_tile * s->tiling.rows_tile * s->item_size >= FL_CACHE_LINE;
     const ptrdiff_t owners = fl_min(fl_min(s->span / SHARE_BYTES, FL_MAX_OWNERS), most);
+    const bool misses_cache =
+        !s->is_clustered && fl_min(s->span / FL_CACHE_LINE, s->offsets.length) > CACHED_LINES;
     if (most < 2 || (s->revisits && !has_slices))
         return;
     if (may_allocate &&
@@ -71,7 +73,7 @@ static void divide_target(fl_schedule *s, ptrdiff_t most, bool may_allocate)
         /* Small stripes, so that even ordered indices reach every owner in each round. */
         s->striping = (fl_striping){(int)owners, SMALLEST_STRIPE_BITS};
         s->partitions = true;
-    } else if (has_slices || fl_min(s->span / FL_CACHE_LINE, s->offsets.length) > CACHED_LINES) {
+    } else if (has_slices || misses_cache) {
         /* Every owner reads all the indices, which only slices or cache misses repay. */
         const double visits = (double)fl_nest_tile_count(&s->tiling) * (double)s->offsets.length;
         const ptrdiff_t useful = (ptrdiff_t)(s->cycles / visits / FILTER_CYCLES);

@@ -24,27 +24,37 @@ static void describe_offsets(fl_schedule *s, const fl_transfer *transfer)
         s->span += (indexed->axes[i].length - 1) * fl_abs(indexed->axes[i].array_stride);
 }
 
+/* Roughly how many offsets of a sample lie in the same unit of bytes as an earlier one. */
+FL_INLINE int count_revisits(const ptrdiff_t *offsets, ptrdiff_t unit)
+{
+    uint8_t last_seen[256] = {0};
+    int revisits = 0;
+    for (int i = 1; i < SAMPLE; i++) {
+        uint8_t *slot = &last_seen[(uint64_t)(offsets[i] / unit) * 0x9e3779b97f4a7c15 >> 56];
+        revisits += offsets[*slot] / unit == offsets[i] / unit;
+        *slot = (uint8_t)i;
+    }
+    return revisits;
+}
+
 static void sample_offsets(fl_schedule *s, fl_isa isa, const fl_transfer *transfer)
 {
     const fl_selection *selection = &transfer->selection;
     const double bytes = (double)fl_nest_size(&transfer->slice) * (double)transfer->item_size;
     ptrdiff_t offsets[SAMPLE], work[FL_WORK_BYTES(SAMPLE) / sizeof(ptrdiff_t)];
     s->revisits = true;
-    s->repeats = s->is_local = false;
+    s->repeats = s->is_local = s->is_clustered = false;
     if (s->op.action == FL_GATHER || selection->counts || selection->count < SAMPLE ||
         (double)selection->count * (8 + bytes) < SAMPLING_CYCLES ||
         fl_select(isa, selection, (selection->count - SAMPLE) / 2, SAMPLE, offsets, work) < 0)
         return;
-    uint8_t last_seen[256] = {0};
-    int revisits = 0, repeats = 0, nearby = 0;
+    int repeats = 0, nearby = 0;
     for (int i = 1; i < SAMPLE; i++) {
-        uint8_t *slot = &last_seen[(uint64_t)offsets[i] * 0x9e3779b97f4a7c15 >> 56];
-        revisits += offsets[*slot] == offsets[i];
         repeats += offsets[i] == offsets[i - 1];
         nearby += fl_abs(offsets[i] - offsets[i - 1]) <= PAGE_BYTES;
-        *slot = (uint8_t)i;
     }
-    s->revisits = revisits > SAMPLE / 2;
+    s->revisits = count_revisits(offsets, 1) > SAMPLE / 2;
+    s->is_clustered = count_revisits(offsets, PAGE_BYTES) > SAMPLE / 3;
     s->repeats = repeats > SAMPLE / 2;
     s->is_local = nearby > SAMPLE / 2;
 }
@@ -213,4 +223,7 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, in
         fl_divide_schedule(transfer, fl_threads_for(context, s->cycles), s);
     s->tiles = fl_nest_tile_count(&s->tiling);
     s->parts = fl_ceil_div(fl_positions(selection), s->part_length);
+    const bool has_items = s->tiles == 1 && s->tiling.run.length == 1 && s->tiling.rows.length == 1;
+    s->at_indices = has_items && selection->index_count == 1 && !selection->flat.ndim &&
+                    transfer->dense_slices.ndim == 1 && !conversion && s->striping.owners == 1;
 }

@@ -14,9 +14,10 @@ typedef struct {
     fl_axis offsets; /* as if they were an axis, with the smallest stride of the indexed ones */
     ptrdiff_t span;  /* the bytes that they range over */
     /* What a sample of them suggests, which steers the speed and never the result. */
-    bool revisits; /* they keep returning to a few slices */
-    bool repeats;  /* most are the same as the one before */
-    bool is_local; /* most are within a page of the one before */
+    bool revisits;     /* they keep returning to a few slices */
+    bool repeats;      /* most are the same as the one before */
+    bool is_local;     /* most are within a page of the one before */
+    bool is_clustered; /* many are in a few pages, which will be in the cache */
     fl_nest_tiling tiling;
     ptrdiff_t offsets_tile; /* the most offsets to a kernel call */
     double cycles;
@@ -25,6 +26,7 @@ typedef struct {
     fl_striping striping;
     bool partitions; /* whether the offsets are sorted by owner, or each owner filters them all */
     bool slice_by_slice; /* slices of the target overlap, so one thread takes them in turn */
+    bool at_indices;     /* one index selects single items, for which the kernels need no offsets */
 } fl_schedule;
 
 /* For a transfer of at least one byte. Each of several copies of the target gets one part. */

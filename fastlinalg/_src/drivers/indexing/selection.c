@@ -11,9 +11,8 @@ ptrdiff_t fl_block_length(const fl_selection *selection)
     return fl_min(BLOCK_OFFSETS * sparsity, positions);
 }
 
-/* Returns contiguous indices of 64 bits: in place, or in the first or second half of `work`. */
-static const char *read_indices(fl_isa isa, const fl_view *values, const fl_indexed_axis *axis,
-                                ptrdiff_t begin, ptrdiff_t length, ptrdiff_t *work)
+const char *fl_read_indices(fl_isa isa, const fl_view *values, const fl_indexed_axis *axis,
+                            ptrdiff_t begin, ptrdiff_t length, ptrdiff_t *work)
 {
     const char *indices = fl_read_range(isa, values, fl_element_size(axis->element), begin, length,
                                         (char *)(work + length));
@@ -30,7 +29,8 @@ static ptrdiff_t select_by_indices(fl_isa isa, const fl_selection *selection, pt
     offsets[0] = 0;
     for (int i = 0; i < selection->index_count; i++) {
         const fl_index *index = &selection->indices[i];
-        const char *indices = read_indices(isa, &index->values, &index->axis, begin, length, work);
+        const char *indices =
+            fl_read_indices(isa, &index->values, &index->axis, begin, length, work);
         if (selection->mode != FL_RAISE) {
             kernels->wrap_or_clip(&index->axis, selection->mode, indices, length, work);
             indices = (const char *)work;
@@ -86,7 +86,7 @@ static void check_range(const void *data, ptrdiff_t begin, ptrdiff_t end, fl_wor
     for (; begin < end; begin += BLOCK_OFFSETS) {
         const ptrdiff_t length = fl_min(BLOCK_OFFSETS, end - begin);
         const char *indices =
-            read_indices(job->isa, &job->values, job->axis, begin, length, worker->scratch);
+            fl_read_indices(job->isa, &job->values, job->axis, begin, length, worker->scratch);
         if (!FL_OFFSETS[job->isa]->in_range(job->axis, indices, length))
             *job->invalid = true;
     }

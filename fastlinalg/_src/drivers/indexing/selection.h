@@ -38,6 +38,10 @@ ptrdiff_t fl_block_length(const fl_selection *selection);
 ptrdiff_t fl_select(fl_isa isa, const fl_selection *selection, ptrdiff_t begin, ptrdiff_t length,
                     ptrdiff_t *offsets, void *work);
 
+/* Returns contiguous indices of 64 bits: in place, or in the first or second half of `work`. */
+const char *fl_read_indices(fl_isa isa, const fl_view *values, const fl_indexed_axis *axis,
+                            ptrdiff_t begin, ptrdiff_t length, ptrdiff_t *work);
+
 #define FL_WORK_BYTES(length) (2 * ((length) + FL_SCAN_SLACK) * (ptrdiff_t)sizeof(ptrdiff_t))
 
 /* Sets `*invalid` if an index is out of range. */

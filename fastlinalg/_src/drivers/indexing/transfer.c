@@ -94,19 +94,39 @@ static bool fill_block(const transfer_job *job, offset_block *block, ptrdiff_t l
     return true;
 }
 
+static fl_slices slices_of(const transfer_job *job, const fl_nest_tile *tile)
+{
+    const fl_transfer *transfer = job->transfer;
+    char *array = job->copies.count ? job->copies.memory : transfer->array;
+    return (fl_slices){.op = job->schedule.op,
+                       .array = array + tile->array_offset,
+                       .rows = tile->rows,
+                       .run = tile->run,
+                       .dense_step = transfer->dense_slices.strides[0],
+                       .scale = transfer->scale,
+                       .prefetch = job->schedule.span > FL_CACHE_BYTES};
+}
+
+/* Does as many of these positions as need no offsets, and returns their number. */
+static ptrdiff_t apply_at_indices(const transfer_job *job, const fl_nest_tile *tile,
+                                  ptrdiff_t begin, ptrdiff_t length, void *work)
+{
+    const fl_index *index = job->transfer->selection.indices;
+    const char *indices =
+        fl_read_indices(job->isa, &index->values, &index->axis, begin, length, work);
+    fl_slices slices = slices_of(job, tile);
+    slices.count = length;
+    slices.dense = job->transfer->dense + begin * slices.dense_step;
+    return FL_TRANSFER[job->isa]->apply_at(&slices, indices, index->axis.extent,
+                                           index->axis.stride);
+}
+
 /* Applies entries [begin, end) of a block to a tile. */
 static void apply_to_tile(const transfer_job *job, const fl_nest_tile *tile,
                           const offset_block *block, ptrdiff_t begin, ptrdiff_t end)
 {
     const fl_transfer *transfer = job->transfer;
-    fl_slices slices = {.op = job->schedule.op,
-                        .array = (job->copies.count ? job->copies.memory : transfer->array) +
-                                 tile->array_offset,
-                        .rows = tile->rows,
-                        .run = tile->run,
-                        .dense_step = transfer->dense_slices.strides[0],
-                        .scale = transfer->scale,
-                        .prefetch = job->schedule.span > FL_CACHE_BYTES};
+    fl_slices slices = slices_of(job, tile);
     const bool has_gaps = job->partitions || block->count < block->selected;
     for (; begin < end; begin += slices.count) {
         slices.count = fl_min(end - begin, job->schedule.offsets_tile);
@@ -159,11 +179,17 @@ static bool run_item(const transfer_job *job, ptrdiff_t item, offset_block *bloc
     for (ptrdiff_t blocks = 1; begin < end; begin += job->block_length, blocks++) {
         if (blocks % BLOCKS_PER_POLL == 0 && fl_cancelled(worker))
             return false;
+        const ptrdiff_t length = fl_min(job->block_length, end - begin);
+        const ptrdiff_t applied =
+            schedule->at_indices ? apply_at_indices(job, &tile, begin, length, block->work) : 0;
+        done += applied;
+        if (applied == length)
+            continue;
         /* With few indices, one block serves tile after tile. */
-        if (block->begin != begin || schedule->striping.owners > 1) {
-            block->begin = begin;
+        if (block->begin != begin + applied || schedule->striping.owners > 1) {
+            block->begin = begin + applied;
             block->first = done;
-            if (!fill_block(job, block, fl_min(job->block_length, end - begin), limit, owner))
+            if (!fill_block(job, block, length - applied, limit, owner))
                 return false;
         }
         if (schedule->slice_by_slice)

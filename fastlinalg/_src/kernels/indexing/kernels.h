@@ -82,6 +82,11 @@ typedef struct {
 
 typedef struct {
     void (*apply)(const fl_slices *slices);
+    /* The same for slices of one item, straight from contiguous indices of 64 bits in the place of
+     * the offsets. Returns how many it has done, which may be none: it stops at the latest before
+     * an index that is not from 0 to extent - 1, having read each once. */
+    ptrdiff_t (*apply_at)(const fl_slices *slices, const char *indices, ptrdiff_t extent,
+                          ptrdiff_t stride);
 } fl_transfer_kernels;
 
 /* From values to addends. */

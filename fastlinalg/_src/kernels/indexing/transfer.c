@@ -159,8 +159,10 @@ FL_INLINE void apply_to_items(fl_item_op op, int size, dense_layout layout, fl_s
             dense = memcpy(item, dense, (size_t)dense_size);
         ptrdiff_t i = 0;
         for (; i + GROUP <= s.count; i += GROUP) {
-            if (op.action >= FL_ADD) /* a copy is too quick to hide it */
+            if (op.action >= FL_ADD) { /* a copy is too quick to hide them */
                 FL_PREFETCH_FAR(upcoming + 8 * i);
+                FL_PREFETCH(array + s.rows.array_stride + s.offsets[i]);
+            }
             FL_UNROLL_FOR (int k = 0; k < GROUP; k++)
                 apply_to_run(op, size, ONE_ITEM, array + s.offsets[i + k],
                              dense_item(layout, dense_size, dense, &s, i + k), s.run, s.scale);
@@ -294,25 +296,41 @@ FL_INLINE void apply_along_compactly(fl_item_op op, char *to, const char *from, 
         apply_to_item(op, size, to + i * run.array_stride, from + i * run.dense_stride, 1);
 }
 
-/* In a large group few values are a new extreme, and a branch past the others is the quickest.
- * Returns how many items it has done before too many were. */
-FL_INLINE ptrdiff_t apply_while_losing(fl_item_op op, fl_slices s, const char *upcoming)
+/* In a large group few values are a new extreme, and a branch past the others is the quickest. */
+FL_INLINE bool surely_loses(fl_item_op op, const char *to, const char *from)
 {
-    enum { ITEMS_PER_WIN = 6, FIRST_WINS = 8 };
-    if (op.action < FL_MIN || op.dense > FL_FLOAT64)
-        return 0;
-    const char *from = s.dense;
-    for (ptrdiff_t i = 0, wins = 0; i < s.count; i++, from += s.dense_step) {
-        FL_PREFETCH_FAR(upcoming + 8 * i);
-        char *to = s.array + s.offsets[i];
+    if (op.dense <= FL_FLOAT64) {
         const double old = load_double(op.array, to), value = load_double(op.dense, from);
-        if (op.action == FL_MAX ? value <= old : value >= old)
-            continue;
-        if ((++wins - FIRST_WINS) * ITEMS_PER_WIN > i)
-            return i;
-        apply_to_item(op, 0, to, from, 1);
+        return op.action == FL_MAX ? value <= old : value >= old;
     }
-    return s.count;
+    char item[FL_MAX_ITEM_SIZE];
+    const size_t size = (size_t)fl_element_size(op.array);
+    apply_to_item(op, 0, memcpy(item, to, size), from, 1);
+    return !memcmp(item, to, size);
+}
+
+/* Making offsets first would take a quarter longer. A minimum or maximum stops once so many values
+ * have won that its branch would be slower than none. */
+FL_INLINE ptrdiff_t apply_at_indices(fl_item_op op, fl_slices s, const char *indices,
+                                     ptrdiff_t extent, ptrdiff_t stride)
+{
+    enum { GROUP = 4, ITEMS_AHEAD = 256, ITEMS_PER_WIN = 6, FIRST_WINS = 8 };
+    const int size = (int)fl_element_size(op.array);
+    ptrdiff_t i = 0, wins = 0;
+    while (i + GROUP <= s.count && (wins - FIRST_WINS) * ITEMS_PER_WIN <= i) {
+        FL_PREFETCH(indices + 8 * (i + ITEMS_AHEAD));
+        FL_UNROLL_FOR (int k = 0; k < GROUP; k++, i++, s.dense += s.dense_step) {
+            const uint64_t index = load_u64(indices + 8 * i);
+            if (index >= (uint64_t)extent)
+                return i;
+            char *item = s.array + (ptrdiff_t)index * stride;
+            if (op.action >= FL_MIN && surely_loses(op, item, s.dense))
+                continue;
+            wins += op.action >= FL_MIN;
+            apply_to_run(op, size, ONE_ITEM, item, s.dense, s.run, s.scale);
+        }
+    }
+    return i;
 }
 
 /* What apply_to_slices does, in a fifth of the code, for the many reductions other than sums. */
@@ -329,7 +347,7 @@ FL_INLINE void apply_compactly(fl_item_op op, fl_slices s)
         return;
     for (; s.rows.length--; s.array += s.rows.array_stride, s.dense += s.rows.dense_stride) {
         const bool has_items = s.run.length == 1 && !s.dense_offsets;
-        ptrdiff_t i = has_items ? apply_while_losing(op, s, upcoming) : 0;
+        ptrdiff_t i = 0;
         for (; has_items && i < s.count; i++) {
             FL_PREFETCH_FAR(upcoming + 8 * i);
             apply_to_item(op, size, s.array + s.offsets[i], s.dense + i * s.dense_step, 1);
@@ -425,16 +443,38 @@ FL_INLINE fl_element kernel_element(fl_action action, fl_element element)
     return (fl_element)(fl_native(element) + fl_is_signed_integer(element) * (FL_UINT8 - FL_INT8));
 }
 
+FL_INLINE fl_item_op kernel_op(fl_item_op op)
+{
+    return (fl_item_op){op.action, kernel_element(op.action, op.array),
+                        kernel_element(op.action, op.dense)};
+}
+
+FL_INLINE int key_of(fl_item_op given)
+{
+    const fl_item_op op = kernel_op(given);
+    return given.array >= FL_SWAPPED ? -1 : (int)KEY(op.action, op.array, op.dense);
+}
+
 static void apply(const fl_slices *s)
 {
-    const fl_action action = s->op.action;
-    const fl_item_op op = {action, kernel_element(action, s->op.array),
-                           kernel_element(action, s->op.dense)};
-    switch (s->op.array >= FL_SWAPPED ? -1 : (int)KEY(action, op.array, op.dense)) {
+    switch (key_of(s->op)) {
         KERNELS(CASE)
         SMALL_KERNELS(CASE)
-    default: apply_item_by_item(op, s);
+    default: apply_item_by_item(kernel_op(s->op), s);
     }
 }
 
-const fl_transfer_kernels FL_VARIANT(fl_transfer) = {apply};
+static ptrdiff_t apply_at(const fl_slices *s, const char *indices, ptrdiff_t extent,
+                          ptrdiff_t stride)
+{
+#define CASE_AT(action, array, dense)                                                              \
+    case KEY(action, array, dense):                                                                \
+        return apply_at_indices((fl_item_op){action, array, dense}, *s, indices, extent, stride);
+    switch (key_of(s->op)) {
+        KERNELS(CASE_AT)
+        SMALL_KERNELS(CASE_AT)
+    default: return 0;
+    }
+}
+
+const fl_transfer_kernels FL_VARIANT(fl_transfer) = {apply, apply_at};

@@ -1,0 +1,49 @@
+"""Single items, which the kernels reach straight from the indices for as long as they can."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import threads
+
+from fastlinalg.indexing import index_add, index_copy, index_fill, index_reduce, take
+
+LENGTH, COUNT = 50, 40_003
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u8", "f2", "f4", "f8", ">f8"])
+@pytest.mark.parametrize("negative_share", [0, 0.002])
+@pytest.mark.parametrize(("index_type", "step"), [("i8", 1), ("i4", -2)])
+def test_against_numpy(simd, dtype, negative_share, index_type, step):
+    rng = np.random.default_rng(0)
+    key = rng.integers(0, LENGTH, COUNT) - LENGTH * (rng.random(COUNT) < negative_share)
+    key = key.astype(index_type)
+    a = rng.integers(-9, 9, LENGTH * abs(step)).astype(dtype)
+    values = rng.integers(-99, 99, COUNT)
+    values[3000:5000].sort()  # where most win a maximum
+    values = np.repeat(values.astype(dtype), abs(step))[::step]
+    updates = [
+        (lambda x: index_add(x, key, values), lambda x: np.add.at(x, key, values)),
+        (lambda x: index_copy(x, key, values), lambda x: x.__setitem__(key, values.copy())),
+        (lambda x: index_fill(x, key[:300] // 2, 7), lambda x: x.__setitem__(key[:300] // 2, 7)),
+        (lambda x: index_reduce(x, key, values, "max"), lambda x: np.maximum.at(x, key, values)),
+        (lambda x: index_reduce(x, key, values, "min"), lambda x: np.minimum.at(x, key, values)),
+    ]
+    with threads(3):
+        assert_array_equal(take(a[::step], key), a[::step][key])
+        for ours, theirs in updates:
+            found, expected = a.copy(), a.copy()
+            ours(found[::step])
+            theirs(expected[::step])
+            assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("bad", [LENGTH, -LENGTH - 1])
+@pytest.mark.parametrize("place", [0, 1023, 1026, COUNT - 1])
+def test_one_index_out_of_range(simd, bad, place):
+    a, key = np.zeros(LENGTH), np.arange(COUNT) % LENGTH
+    key[place] = bad
+    with pytest.raises(IndexError, match=f"index {bad} is out"):
+        take(a, key)
+    with pytest.raises(IndexError, match=f"index {bad} is out"):
+        index_add(a, key, np.ones(COUNT))
+    assert not a.any()
