@@ -37,6 +37,19 @@ def test_against_numpy(simd, dtype, negative_share, index_type, step):
             assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("shape", [(2, 70_000), (2, 3, 70_000)])
+def test_rows_that_threads_take_apart(simd, shape):
+    rng = np.random.default_rng(0)
+    key, values = rng.integers(0, shape[-1], COUNT), rng.random((*shape[:-1], COUNT))
+    key[-9] = -1
+    found, expected = np.zeros(shape), np.zeros(shape)
+    with threads(3):
+        index_add(found, key, values, axis=-1)
+        np.add.at(expected, (..., key), values)
+        assert_array_equal(found, expected)
+        assert_array_equal(take(found, key, -1), expected[..., key])
+
+
 @pytest.mark.parametrize("bad", [LENGTH, -LENGTH - 1])
 @pytest.mark.parametrize("place", [0, 1023, 1026, COUNT - 1])
 def test_one_index_out_of_range(simd, bad, place):

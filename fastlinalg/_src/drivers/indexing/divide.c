@@ -9,7 +9,7 @@ enum {
     SLICES_PER_THREAD = 32, /* the fewest that owners can share out evenly */
     PARTITIONED_OWNERS = 8, /* for fewer, sorting costs more than filtering does */
     SMALLEST_STRIPE_BITS = 10,
-    CACHED_LINES = 4 * FL_CACHE_BYTES / FL_CACHE_LINE,
+    CACHED_LINES = 16 * FL_CACHE_BYTES / FL_CACHE_LINE,
 };
 
 static const double ITEM_CYCLES = 1e6; /* the most for a work item that can be interrupted */

@@ -223,7 +223,10 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, in
         fl_divide_schedule(transfer, fl_threads_for(context, s->cycles), s);
     s->tiles = fl_nest_tile_count(&s->tiling);
     s->parts = fl_ceil_div(fl_positions(selection), s->part_length);
-    const bool has_items = s->tiles == 1 && s->tiling.run.length == 1 && s->tiling.rows.length == 1;
+    /* A single block of offsets would serve tile after tile. */
+    const bool has_items = s->tiling.run_tile == 1 && s->tiling.rows_tile == 1 &&
+                           !s->slice_by_slice &&
+                           (s->tiles == 1 || selection->count > fl_block_length(selection));
     s->at_indices = has_items && selection->index_count == 1 && !selection->flat.ndim &&
                     transfer->dense_slices.ndim == 1 && !conversion && s->striping.owners == 1;
 }

@@ -116,7 +116,7 @@ static ptrdiff_t apply_at_indices(const transfer_job *job, const fl_nest_tile *t
         fl_read_indices(job->isa, &index->values, &index->axis, begin, length, work);
     fl_slices slices = slices_of(job, tile);
     slices.count = length;
-    slices.dense = job->transfer->dense + begin * slices.dense_step;
+    slices.dense = job->transfer->dense + tile->dense_offset + begin * slices.dense_step;
     return FL_TRANSFER[job->isa]->apply_at(&slices, indices, index->axis.extent,
                                            index->axis.stride);
 }

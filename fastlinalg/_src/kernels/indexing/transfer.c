@@ -157,11 +157,13 @@ FL_INLINE void apply_to_items(fl_item_op op, int size, dense_layout layout, fl_s
         char item[FL_MAX_ITEM_SIZE];
         if (layout == ALL_THE_SAME)
             dense = memcpy(item, dense, (size_t)dense_size);
+        /* The row after the last may be another thread's. */
+        const char *next_row = array + (row + 1 < s.rows.length) * s.rows.array_stride;
         ptrdiff_t i = 0;
         for (; i + GROUP <= s.count; i += GROUP) {
             if (op.action >= FL_ADD) { /* a copy is too quick to hide them */
                 FL_PREFETCH_FAR(upcoming + 8 * i);
-                FL_PREFETCH(array + s.rows.array_stride + s.offsets[i]);
+                FL_PREFETCH(next_row + s.offsets[i]);
             }
             FL_UNROLL_FOR (int k = 0; k < GROUP; k++)
                 apply_to_run(op, size, ONE_ITEM, array + s.offsets[i + k],
@@ -346,11 +348,11 @@ FL_INLINE void apply_compactly(fl_item_op op, fl_slices s)
     if (is_contiguous && apply_to_short_runs(op, size, s))
         return;
     for (; s.rows.length--; s.array += s.rows.array_stride, s.dense += s.rows.dense_stride) {
-        const bool has_items = s.run.length == 1 && !s.dense_offsets;
         ptrdiff_t i = 0;
-        for (; has_items && i < s.count; i++) {
+        for (; s.run.length == 1 && i < s.count; i++) {
             FL_PREFETCH_FAR(upcoming + 8 * i);
-            apply_to_item(op, size, s.array + s.offsets[i], s.dense + i * s.dense_step, 1);
+            const ptrdiff_t dense_offset = s.dense_offsets ? s.dense_offsets[i] : i * s.dense_step;
+            apply_to_item(op, size, s.array + s.offsets[i], s.dense + dense_offset, 1);
         }
         for (; i < s.count; i++) {
             if (i < prefetch_until) {
