@@ -27,6 +27,7 @@ cdef dict METHODS = {
 # only save time, each from an order and a number of elements on.
 cdef dict SHORTCUTS = {DIAGONAL: (8, 2500), TRIDIAGONAL: (48, 12_000), HERMITIAN: (48, 1000)}
 cdef Py_ssize_t LEAST_ORDER = min([order for order, _ in SHORTCUTS.values()])
+cdef Py_ssize_t MAX_UNROLLED = _drivers.MAX_UNROLLED
 cdef int TRIANGLES = UPPER | LOWER
 
 
@@ -83,7 +84,7 @@ cdef run(Problem problem, list inputs, list outputs, b):
     if problem.operation != "solve" and not (is_band and problem.bandwidths is None):
         info = check_finite(problem, a) if is_band else None
         return _drivers.run(problem, inputs, outputs, b, info)
-    if not is_band and cnp.PyArray_DIM(a, cnp.PyArray_NDIM(a) - 1) <= LEAST_ORDER:
+    if not is_band and cnp.PyArray_DIM(a, cnp.PyArray_NDIM(a) - 1) <= MAX_UNROLLED:
         if (info := _drivers.run(problem, inputs, outputs, b)) is not NotImplemented:
             return info
     if is_band and pays(TRIDIAGONAL, a):

@@ -23,7 +23,7 @@ typedef struct {
     const fl_operation *operation, *for_triangles;
     const fl_engine *engine;
     fl_condition_check *condition_check;
-    /* To false. If an unrolled call sets it, triangles among general systems are solved as such. */
+    /* False at first. If an unrolled call sets it, triangles are solved as such. */
     bool finds_triangles;
 
     fl_lapack lapack; /* for that regime */

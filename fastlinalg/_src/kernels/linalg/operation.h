@@ -126,8 +126,8 @@ typedef struct {
     bool transpose, unit_diagonal, check_pivots; /* as in fl_options */
     fl_block_operand a, b, outputs[2];           /* a solution is the first of those */
     bool inverts, check, check_unread, check_b, check_condition;
-    bool
-        stops_at_triangle; /* or some matrices before it, and sets `count` to those it has solved */
+    /* Whether to stop before the first round with a triangle, and lower `count` to those solved. */
+    bool stops_at_triangle;
 
     bool any_info, b_not_finite;
     int32_t info[FL_UNROLLED_BLOCK]; /* 0 to begin with */
