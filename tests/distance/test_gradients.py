@@ -295,3 +295,11 @@ def test_a_norm_has_the_same_gradient_at_any_scale(dtype, exponent, p, columns):
         dist = pdist(scaled, **options)
         got = pdist_grad(scaled, weights[np.triu_indices(50, 1)], dist=dist, **options)
         assert_allclose(got[rows], want, atol=abs(want).max() * np.finfo(dtype).eps * 100)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_cityblock_of_a_huge_grad_beside_an_infinity(simd, dtype):
+    x, grad = np.ones((1, 200), dtype), np.full((1, 1), np.finfo(dtype).max, dtype)
+    x[0, 0] = np.inf
+    got = cdist_grad(x, np.zeros_like(x), grad, "cityblock", dtype=dtype)[0]
+    assert_array_equal(got, np.broadcast_to(grad, x.shape))

@@ -1,4 +1,4 @@
-"""The filter in 16-bit integers changes no bit of a result, on any instruction set."""
+"""A filter in 16-bit integers or on scaled rows changes no bit of a result."""
 
 import numpy as np
 import pytest
@@ -41,6 +41,11 @@ def test_tight_clusters_turn_it_down():
     assert not is_quantized(y[:9], y)
 
 
+def test_queries_far_from_all_rows_turn_it_down():
+    y = normal(900, 40)
+    assert not is_quantized(1e4 * y[:9], y)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("columns", [32, 33, 95, 1500])
@@ -74,3 +79,28 @@ def test_rows_of_every_size(simd, monkeypatch, metric, dtype):
     y[408] = np.eye(40)[7]
     assert is_quantized(y[400:409].clip(-1, 1)[[8] * 9], y)
     assert_exact(np.concatenate([y[400:409], y[1000:1700]]), y[:1000], metric)
+
+
+@pytest.mark.parametrize(
+    ("stored", "dtype", "exponent"),
+    [
+        *[("f", np.float32, exponent) for exponent in (-140, -122, -60, 70, 120)],
+        *[("d", np.float64, exponent) for exponent in (-1060, -510, 600)],
+        ("f", np.float64, -60),
+    ],
+)
+@pytest.mark.parametrize(("queries", "columns"), [(2, 40), (30, 9), (30, 40)])
+@pytest.mark.parametrize("outlier", [0, 1, "max"])
+def test_points_of_any_scale(simd, tune, stored, dtype, exponent, queries, columns, outlier):
+    tune(slab_bytes=50_000)
+    both = np.ldexp(normal(queries + 700, columns), exponent).astype(stored)
+    both[[1, 500, 600], 0] = np.finfo(stored).max if outlier == "max" else outlier
+    both[:2, 1], x, y = both[500, 1], both[:queries], both[queries:]
+    for p in (1.1, 2, 3):
+        options = {"metric": "minkowski", "p": p, "dtype": dtype}
+        every = paired_distances(x[:, None], y, **options)
+        found, where = nearest(x, y, 3, **options)
+        assert_array_equal(where, every.argsort(stable=True)[:, :3])
+        assert_array_equal(found, np.sort(every)[:, :3])
+        inside = within(x, y, radius=found[:, -1], **options)[1]
+        assert_array_equal(inside, (every <= found[:, -1:]).nonzero()[1])

@@ -38,7 +38,7 @@ cdef extern from "drivers/distance/distance.h" nogil:
         const void *centre
         double slack
         const fl_metric *narrow
-        double rounding
+        double rounding, scale
         bint quantized
 
     ctypedef enum fl_distance_method:

@@ -1,4 +1,4 @@
-"""What a search filters with: a shortcut, single precision, or both."""
+"""What a search filters with: a shortcut, single precision or a scale, or several of them."""
 
 import functools
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlinalg._contract import Array
 from fastlinalg._contract.distance import Steps
+from fastlinalg._cpu import _passes
 from fastlinalg._cpu.distance import _native
 from fastlinalg._cpu.distance._native import Plan, Recipe
 from fastlinalg._cpu.distance._planner import plan_paired
@@ -39,9 +40,17 @@ def _rounded(recipe: Recipe, x: Array) -> tuple[Array, float]:
     return rounded, float(np.fmax.reduce(moves, None, initial=0))
 
 
+@np.errstate(all="ignore", over="raise")
+def _scaled(rows: Array, scale: float) -> Array:
+    out = np.empty(rows.shape, rows.dtype)
+    for part, values in _passes.slabs(out, rows):
+        np.multiply(values, scale, out=part)
+    return out
+
+
 def filter_for(recipe: Recipe, plan: Plan, x: Array, y: Array | None) -> Shortcut | None:
     """Return the plan's filter for these rows, or None if that is the metric itself."""
-    if not (plan.shortcut or plan.narrows):
+    if not (plan.shortcut or plan.narrows or plan.exponent):
         return None
     if plan.shortcut == "whitening":
         return shortcut_for(recipe, plan, x, y, searching=True)
@@ -50,10 +59,18 @@ def filter_for(recipe: Recipe, plan: Plan, x: Array, y: Array | None) -> Shortcu
         own = narrow = _in_float32(recipe)
         if not np.can_cast(x.dtype, _FLOAT32):
             x, rounding = _rounded(recipe, x)
+    scale = 2.0**-plan.exponent
+    if plan.exponent:
+        try:
+            x = _scaled(x, scale)
+            searched = x if y is None else _scaled(y, scale)
+        except FloatingPointError:  # an outlier would hide how near its neighbours are
+            return None
     shortcut = None
     if plan.shortcut:
         a, b = sample_pairs(x, searched)
         shortcut = shortcut_for(own, plan, *_native.ready(own, a, b, False), searching=True)
-    if shortcut:
-        return shortcut._replace(x=x, y=searched, narrow=narrow, rounding=rounding)
-    return Shortcut(narrow, x, searched, narrow=narrow, rounding=rounding) if narrow else None
+    if not (shortcut or narrow or plan.exponent):
+        return None
+    shortcut = shortcut or Shortcut(own, x, searched)
+    return shortcut._replace(x=x, y=searched, narrow=narrow, rounding=rounding, scale=scale)

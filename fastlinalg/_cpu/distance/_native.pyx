@@ -186,7 +186,7 @@ cdef int attach_shortcut(c.fl_job *job, c.fl_shortcut *room, shortcut) except -1
         room.centre = data_of(shortcut.centre)
         room.slack, room.rounding = shortcut.slack, shortcut.rounding
         room.narrow = NULL if shortcut.narrow is None else &(<Recipe?>shortcut.narrow).metric
-        room.quantized = shortcut.quantized
+        room.scale, room.quantized = shortcut.scale, shortcut.quantized
         job.shortcut = room
         attach(job, c.FL_TILE_X, shortcut.x, 2)
         attach(job, c.FL_TILE_Y, shortcut.y, 2)

@@ -191,18 +191,18 @@ cdef class Workload:
             return "cosines" if self.combine == "HALF" else "products"
         return "rotation" if self.term == "ABS" and tuning.rotates else None
 
-    cdef int extreme_exponent(self) except? -1:
+    cdef int extreme_exponent(self, Py_ssize_t itemsize) except? -1:
         """Return the exponent of typical coordinates if their powers leave the range, else 0."""
         is_power = self.transform == "AS_IS" and 1 < self.root <= LARGEST_SCALED_P
         if not (is_power and self.columns) or self.has_form:
             return 0
         if <double>self.m * self.n < self.tuning.scaled_pairs:
             return 0
-        return self.exponent_beyond(0.7 / self.p)
+        return self.exponent_beyond(0.7 / self.p, itemsize)
 
-    cdef int exponent_beyond(self, double share) noexcept:
+    cdef int exponent_beyond(self, double share, Py_ssize_t itemsize) noexcept:
         """Return the exponent of typical coordinates if it is past a share of its range, else 0."""
-        cdef int exponent, limit = 126 if self.itemsize == 4 else 1022
+        cdef int exponent, limit = 126 if itemsize == 4 else 1022
         cdef double safe = share * limit, least = 2.0**-safe
         cdef double size = typical_size(self.x, least)
         frexp(size if self.is_condensed else max(size, typical_size(self.y, least)), &exponent)
@@ -298,7 +298,7 @@ cpdef Plan plan_all_pairs(Recipe recipe, cnp.ndarray x, cnp.ndarray y, bint rear
             return plan
         if n < m // 4 and n < tuning.fewest_in_lanes:
             work, plan.swapped = workload_of(recipe, y, x, False), True
-        plan.exponent = work.extreme_exponent()
+        plan.exponent = work.extreme_exponent(work.itemsize)
         if plan.exponent:
             plan.shortcut = "scaling"
         else:
@@ -321,19 +321,20 @@ def plan_search(recipe, x, y, Py_ssize_t k):
     cdef Plan plan = Plan.__new__(Plan)
     cdef Py_ssize_t m = work.m, n = work.n, queries, entries, blocks
     tuning = work.tuning
-    if n > tuning.narrow_rows * max(k, 4) and work.narrows():
-        plan.narrows = True
-        work.count_in_floats()
+    if n > tuning.narrow_rows * max(k, 4):  # or the filter would see too few rows to matter
+        plan.exponent = work.extreme_exponent(work.itemsize)
+        if not plan.exponent and work.narrows() and not work.extreme_exponent(4):
+            plan.narrows = True
+            work.count_in_floats()
     plan.method, plan.parts = "stream", 1
     if m > work.most_streamed():
         plan.method = "packed tiles"
-        terms = tuning.shortcut_terms * (tuning.quantized_share if work.term == "SQUARE" else 1)
-        plan.shortcut = work.shortcut(tuning.shortcut_queries, terms)
+        plan.shortcut = work.shortcut(tuning.shortcut_queries, tuning.shortcut_terms)
     is_stored = fits_float32(work.y) and work.width <= tuning.narrow_columns
-    if is_stored and not work.has_form and work.transform != "TO_BITS":
+    if is_stored and not (work.has_form or plan.exponent) and work.transform != "TO_BITS":
         plan.raw_x, plan.raw_y = not work.x_ready, not work.y_ready
     else:
-        work.choose_copies(plan, plan.shortcut == "whitening", max(k, 1))
+        work.choose_copies(plan, plan.shortcut == "whitening" or plan.exponent != 0, max(k, 1))
     if plan.shortcut in ("products", "cosines") and work.width <= tuning.quantized_columns:
         plan.quantized_error = c.fl_quantized_error(work.width)
     work.choose_search_blocks(plan)
@@ -361,7 +362,8 @@ def plan_gradients(recipe, x, y, bint is_paired):
     cdef int exponent = 0
     if work.recipe.slope_needs_distance and work.transform == "AS_IS":
         if <double>m * n >= tuning.scaled_pairs:
-            exponent = work.exponent_beyond(min(0.25, 0.7 / min(work.p, LARGEST_SCALED_P)))
+            share = min(0.25, 0.7 / min(work.p, LARGEST_SCALED_P))
+            exponent = work.exponent_beyond(share, work.itemsize)
     is_broadcast = y is not None and x.shape[:-2] != y.shape[:-2]
     if work.width <= c.FL_MUTUAL_WIDTH and not (is_paired or is_broadcast):
         band_rows = min(tuning.band_rows, max(m // 4, tuning.band_rows // 4))
@@ -397,7 +399,8 @@ def plan_tree(Recipe recipe, x, y, Py_ssize_t k, double passes, double queries):
     if passes > 1:  # a search by radius, whose bound is tight from the start
         by_tiles = n * (0.7 * vectors * term + 3.0 / own.lanes) + 300 + k * single / 4
     tuning = own.tuning
-    if own.term == "SQUARE" and tuning.shortcut_columns <= own.width <= tuning.quantized_columns:
+    by_products = own.shortcut(tuning.shortcut_queries, tuning.shortcut_terms) == "products"
+    if by_products and own.width <= tuning.quantized_columns:
         by_tiles -= n * (0.7 * vectors - 0.045 * own.width)  # products in 16-bit integers
     cdef double walk = passes * (400 + k * (20 + own.width))
     cdef double spare = queries * (by_tiles - walk) - building - passes * 50e3

@@ -32,6 +32,7 @@ class Shortcut(NamedTuple):
     slack: float = 0
     narrow: Recipe | None = None
     rounding: float = 0
+    scale: float = 1
     quantized: bool = False
 
 
@@ -42,7 +43,8 @@ _INTEGER_SLACK = 1 / 8  # keeps the norms of integers exact wherever their sums 
 _COSINE_SLACK = 1e-3  # the accuracy promised for cosines is absolute
 _SEARCH_ERRORS = 150  # in a sum, for the filter to tell it from its neighbours
 _QUANTIZED_ERRORS = 16  # likewise, of the errors of products in 16-bit integers
-_CENTRE_SAMPLE, _PAIR_SAMPLE = 31, 128
+_QUANTIZED_GAP = 2.5  # such errors from a query's near rows to its median one
+_CENTRE_SAMPLE, _PAIR_SAMPLE, _QUERY_SAMPLE = 31, 128, 4
 _SPLIT_TERMS = 100_000  # of a Mahalanobis job, to repay a sample of its pairs
 _MOST_FLAGGED = 0.02  # of the pairs; each costs as much as ten in a tile
 
@@ -128,6 +130,20 @@ def _product_error(x: Array) -> float:
     return _PRODUCT_ERROR * float(np.finfo(x.dtype).eps) / 2
 
 
+def _quantizes(plan: Plan, x: Array, y: Array, centre: Array | None, least_share: float) -> bool:
+    """Return whether 16-bit products can tell rows from a query, and a query's from each other."""
+    if not 0 < _QUANTIZED_ERRORS * plan.quantized_error < least_share:
+        return False
+    a, b = sample_pairs(x, y)
+    queries = a[:_QUERY_SAMPLE]
+    sums = _sums("SQUARE", *np.broadcast_arrays(queries[:, None], b))
+    norms = _sums("SQUARE", queries, centre) + np.sort(_sums("SQUARE", b, centre))[len(b) // 2]
+    near, middle = np.sort(sums)[:, [len(b) // 20, len(b) // 2]].T
+    with np.errstate(all="ignore"):
+        are_alike = middle - near < _QUANTIZED_GAP * plan.quantized_error * norms
+    return bool(np.count_nonzero(are_alike) <= _QUERY_SAMPLE // 4)
+
+
 def _unit_norms(rows: Array) -> Array:
     """Return 1 for each unit row, and NaN for one that had no direction."""
     return np.sign(_sums("ABS", rows, None, np.nan))[..., None]
@@ -147,7 +163,7 @@ def _by_cosines(plan: Plan, x: Array, y: Array | None, searching: bool) -> Short
         least = np.sort(np.where(chords > 0, chords, np.inf))[int(most_flagged)]
         if least < 2 * _SEARCH_ERRORS * error:
             return None
-        quantized = bool(0 < _QUANTIZED_ERRORS * plan.quantized_error < least)
+        quantized = _quantizes(plan, x, other, None, least)
         return Shortcut(products, x, other, slack=2 * error, quantized=quantized)
 
     near_zero = np.count_nonzero(chords <= 2 * _COSINE_SLACK)
@@ -187,7 +203,7 @@ def _by_products(
         return None
     products = plain_recipe(x.dtype, x.shape[-1], "PRODUCT", recipe.steps.root)
     if searching:
-        quantized = 0 < _QUANTIZED_ERRORS * plan.quantized_error < greatest
+        quantized = _quantizes(plan, x, other, centre, greatest)
         return Shortcut(products, x, other, centre=centre, slack=2 * error, quantized=quantized)
     return _with_norms(products, "SQUARE", x, y, centre, slack, searching)
 

@@ -50,7 +50,6 @@ class Tuning(NamedTuple):
     narrow_queries: int = 6  # each of which passes over narrow rows, rather than packing them
     narrow_columns: int = 1 << 13  # the longest rows that are read as they are stored
     quantized_columns: int = 0  # the longest rows whose products are taken in 16-bit integers
-    quantized_share: float = 1  # of `shortcut_terms`, from which those repay their set-up
     raw_query_bytes: int = 2 << 20  # of a block of them
     searched_bytes: int = 384 << 10  # likewise of Y
 

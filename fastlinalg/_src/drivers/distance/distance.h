@@ -34,6 +34,7 @@ typedef struct {
     /* A search takes the norms itself, and with a slack of 0 needs none. */
     const fl_metric *narrow; /* the job's metric in float, if its filter is to work in that */
     double rounding;         /* the farthest that a row of TILE_X then lies from its row of X */
+    double scale;            /* by which the rows of both TILE operands were multiplied */
     bool quantized;          /* its products are taken in 16-bit integers */
 } fl_shortcut;
 

@@ -71,7 +71,8 @@ void fl_plan_filter(fl_filter *filter, const fl_job *job, ptrdiff_t rows, ptrdif
                               (own->plan.raw_y || own->metric.transform == FL_AS_IS) &&
                               (y->element != FL_FLOAT32 || filter->tiling.stream.y_working);
     filter->narrow_sums = reads_narrow ? *narrow_sums[job->isa] : NULL;
-    filter->is_own = !narrows && !job->metric.form;
+    filter->scale = job->shortcut ? job->shortcut->scale : 1;
+    filter->is_own = !narrows && !job->metric.form && filter->scale == 1;
     filter->is_exact = has_exact_sums(job, narrows);
     filter->rounding = job->shortcut ? job->shortcut->rounding : 0;
 
@@ -112,7 +113,8 @@ double fl_filter_limit(const fl_filter *filter, double bound)
     if (filter->rounding > 0) /* by the triangle inequality, which holds for the norm */
         bound = raised(raised(bound, metric->root / metric->p) + filter->rounding,
                        metric->p / metric->root);
-    const double widened = bound * filter->relative_margin + filter->absolute_margin;
+    const double widened =
+        (bound * filter->relative_margin + filter->absolute_margin) * filter->scale;
     return raised(widened, metric->root) * filter->relative_margin +
            (metric->single ? FLT_MIN : DBL_MIN);
 }

@@ -14,7 +14,7 @@ typedef struct {
     fl_narrow_sums *narrow_sums; /* or NULL, if Y has to be made ready */
     bool is_own;                 /* its ready rows are those of the search too */
     bool is_exact;               /* its sums have no error */
-    double relative_margin, absolute_margin, rounding;
+    double relative_margin, absolute_margin, rounding, scale;
     size_t ready_x;
 } fl_filter;
 

@@ -215,14 +215,14 @@ static void write_through_unit(const flagged_row *row, void *given, void *out)
 static double sum_signs(const fl_job *job, const fl_matrix own[], ptrdiff_t i, ptrdiff_t k)
 {
     const double x = entry(job, fl_row(&own[FL_X], i), k);
-    double total = 0;
-    for (ptrdiff_t j = 0; j < job->n; j++) {
-        if (j == i)
-            continue;
+    /* From the next row on, the searches of all infinities together cover a column twice at most.
+     */
+    for (ptrdiff_t j = (i + 1) % job->n; j != i; j = j + 1 < job->n ? j + 1 : 0)
         if (isnan(x - entry(job, fl_row(&own[FL_Y], j), k)))
             return NAN;
-        total += grad_of(job, own[FL_GRAD], i, j);
-    }
+    double total = 0;
+    for (ptrdiff_t j = 0; j < job->n; j++)
+        total += j == i ? 0 : grad_of(job, own[FL_GRAD], i, j);
     return total * copysign(entry_or_one(job, job->metric.weights, k), x);
 }
 

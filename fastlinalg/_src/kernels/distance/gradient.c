@@ -96,6 +96,20 @@ FL_INLINE void add_tiles(fl_term term, bool by_twice_sign, const fl_metric *metr
     }
 }
 
+/* Whether twice the sum of a row of factors is sure to be finite. */
+static bool has_moderate_factors(const fl_gradient_block *block)
+{
+    const vec most = vec_splat(REAL_MAX / (4 * FL_GRADIENT_STRIDE));
+    vec largest = vec_zero();
+    for (ptrdiff_t i = 0; i < block->rows; i++) {
+        const real *factors = (const real *)block->factors + i * FL_GRADIENT_STRIDE;
+        for (ptrdiff_t j = 0; j < block->count; j += VEC_LANES)
+            largest =
+                vec_max_or_nan(largest, vec_abs(vec_load_upto(factors + j, block->count - j)));
+    }
+    return mask_all(vec_lt(largest, most));
+}
+
 void KERNEL(add_block_gradient)(const fl_metric *metric, const fl_gradient_block *block,
                                 ptrdiff_t start)
 {
@@ -111,7 +125,7 @@ void KERNEL(add_block_gradient)(const fl_metric *metric, const fl_gradient_block
         }
     }
     if (VEC_HAS_TWICE_SIGN && metric->term == FL_ABS && !metric->box &&
-        !mask_any(vec_isnan(zero))) {
+        !mask_any(vec_isnan(zero)) && has_moderate_factors(block)) {
         add_tiles(FL_ABS, true, metric, block, start, end);
         return;
     }

@@ -105,7 +105,12 @@ FL_INLINE void pair_gradient(fl_term term, const fl_metric *metric, const real *
 {
     const power p = power_of(metric->slope_power, term);
     const vec factor = vec_splat(by.factor), scale = vec_splat(term == FL_LARGEST ? by.unit : 1);
-    const bool divide = metric->root != 1, constant = !(by.unit > 0);
+    const bool divide = metric->root != 1;
+    if (!(by.unit > 0)) { /* equal rows or a NaN, whose every entry is that */
+        for (ptrdiff_t k = 0; k < metric->width; k++)
+            out[k] = (add ? out[k] : 0) + by.unit;
+        return;
+    }
     const bool shows_underflow = divide && (metric->p < 2 || fabs(by.factor) > FAR_OFF);
     for (ptrdiff_t k = 0, left = metric->width; left > 0; k += VEC_LANES, left -= VEC_LANES) {
         const vec diff = difference_at(x, y, metric->box, by.half, k, left);
@@ -120,7 +125,7 @@ FL_INLINE void pair_gradient(fl_term term, const fl_metric *metric, const real *
         } else {
             sum = add_slope(term, before, ratio, factor, scale, p);
         }
-        vec_store_upto(out + k, constant ? vec_add(before, vec_splat(by.unit)) : sum, left);
+        vec_store_upto(out + k, sum, left);
     }
 }
 
