@@ -13,7 +13,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 C_SOURCES := $(shell find benchmarks cuda fastlinalg tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
 # The configurations of tests/matrix: those with a build of their own, and those that use BUILD.
-OWN_BUILD := sanitizers clang plain oldest newest free-threaded aarch64
+OWN_BUILD := sanitizers clang plain oldest newest free-threaded avx512 aarch64
 THIS_BUILD := threads nehalem haswell
 
 .PHONY: demo test test-adaptors test-gpu check-nvcc gpu-wheels bench report lint format doc
