@@ -124,6 +124,23 @@ def test_a_determinant_does_not_depend_on_its_neighbours(dtype, n):
     )
 
 
+@pytest.mark.parametrize("n", [3, 4, 5])
+def test_pivots_whose_product_underflows_on_the_way(dtype, n):
+    a, exponents = general((COUNT, n, n), dtype), np.array([-550, -550, 190, 0, 0][:n])
+    exponents //= 1 if dtype == np.float64 else 7
+    expected = np.ldexp(linalg.det(a), exponents.sum())
+    assert_allclose(linalg.det(np.ldexp(a, exponents)), expected, rtol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("n", ORDERS)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_one_right_side_that_is_not_finite(dtype, n, value):
+    a, b = general((COUNT, n, n), dtype), random((COUNT, n, 1), dtype)
+    b[COUNT // 2, -1] = value
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        linalg.solve(a, b)
+
+
 def test_quotients_are_exact(dtype):
     """A divisor that many columns share is applied through its reciprocal."""
     info, n = np.finfo(dtype), 12

@@ -55,6 +55,11 @@ def test_every_tile(dtype):
         assert_same(whole((3, m, k), dtype), whole((3, k, n), dtype, 1))
 
 
+def test_every_depth(dtype):
+    for k in range(1, 51):
+        assert_same(whole((3, 5, k), dtype), whole((3, k, 9), dtype, 1))
+
+
 @pytest.mark.parametrize(
     ("m", "k", "n"), [(3, 3, 3), (3, 3, 1), (5, 7, 1), (1, 4, 6), (4, 1, 4), (9, 20, 17)]
 )
