@@ -321,7 +321,8 @@ FL_INLINE ptrdiff_t apply_at_indices(fl_item_op op, fl_slices s, const char *ind
     ptrdiff_t i = 0, wins = 0;
     while (i + GROUP <= s.count && (wins - FIRST_WINS) * ITEMS_PER_WIN <= i) {
         FL_PREFETCH(indices + 8 * (i + ITEMS_AHEAD));
-        FL_UNROLL_FOR (int k = 0; k < GROUP; k++, i++, s.dense += s.dense_step) {
+        /* With FL_UNROLL_FOR here, GCC 12 would unroll the outer loop 32 times as well. */
+        for (int k = 0; k < GROUP; k++, i++, s.dense += s.dense_step) {
             const uint64_t index = load_u64(indices + 8 * i);
             if (index >= (uint64_t)extent)
                 return i;
@@ -429,12 +430,22 @@ static void apply_item_by_item(fl_item_op op, const fl_slices *s)
     {                                                                                              \
         apply_compactly((fl_item_op){action, array, dense}, *s);                                   \
     }
+#define DEFINE_AT(action, array, dense)                                                            \
+    FL_NOINLINE ptrdiff_t action##array##dense##_at(const fl_slices *s, const char *indices,       \
+                                                    ptrdiff_t extent, ptrdiff_t stride)            \
+    {                                                                                              \
+        return apply_at_indices((fl_item_op){action, array, dense}, *s, indices, extent, stride);  \
+    }
 #define KEY(action, array, dense) ((action) << 8 | (array) << 4 | (dense))
 #define CASE(action, array, dense)                                                                 \
     case KEY(action, array, dense): action##array##dense(s); break;
+#define CASE_AT(action, array, dense)                                                              \
+    case KEY(action, array, dense): return action##array##dense##_at(s, indices, extent, stride);
 
 KERNELS(DEFINE)
 SMALL_KERNELS(DEFINE_SMALL)
+KERNELS(DEFINE_AT)
+SMALL_KERNELS(DEFINE_AT)
 
 /* Integers wrap around, so the unsigned serve for all but comparisons. Booleans compare as bytes.
  */
@@ -469,9 +480,6 @@ static void apply(const fl_slices *s)
 static ptrdiff_t apply_at(const fl_slices *s, const char *indices, ptrdiff_t extent,
                           ptrdiff_t stride)
 {
-#define CASE_AT(action, array, dense)                                                              \
-    case KEY(action, array, dense):                                                                \
-        return apply_at_indices((fl_item_op){action, array, dense}, *s, indices, extent, stride);
     switch (key_of(s->op)) {
         KERNELS(CASE_AT)
         SMALL_KERNELS(CASE_AT)
