@@ -87,6 +87,8 @@ def _counted(plan: IndexPlan[Array]) -> tuple[IndexPlan[Array], Array] | None:
         return None
     counts, is_named, total = counters.view, np.empty(_length(plan), bool), 0
     for slab, marks in _passes.slabs(counts, is_named):  # compacts the counts in place
-        kept = slab.compress(np.not_equal(slab, 0, out=marks))
+        nonzero = _selecting(plan.of_vector(slab), np.not_equal(slab, 0, out=marks))
+        if (kept := _drivers.gather_new(nonzero, "raise", False)) is None:
+            return None
         counts[total : (total := total + len(kept))] = kept
     return _selecting(plan, is_named), counts[:total]
