@@ -89,7 +89,8 @@ static bool fills_apart(const fl_transfer *transfer, const fl_schedule *s)
     const bool is_sparse = !transfer->slice.ndim && s->span / s->offsets.length > FL_CACHE_LINE / 4;
     return s->op.action == FL_STORE && transfer->dense_slices.ndim == 1 &&
            !s->offsets.dense_stride && !s->revisits &&
-           (s->is_local ? s->span > FL_CACHE_BYTES : is_sparse && s->span > 8 * FL_CACHE_BYTES);
+           (s->is_local ? s->span > FL_CACHE_BYTES
+                        : is_sparse && !s->is_clustered && s->span > 8 * FL_CACHE_BYTES);
 }
 
 void fl_divide_schedule(const fl_transfer *transfer, int threads, fl_schedule *s)
