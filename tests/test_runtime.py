@@ -6,11 +6,12 @@ import importlib.metadata
 import inspect
 import sys
 
+import numpy as np
 import pytest
 from support import run_python, threads
 
 import fastlinalg
-from fastlinalg._cpu import _limits, _runtime
+from fastlinalg._cpu import _limits, _runtime, may_share_memory
 
 MODULES = ["fastlinalg", "fastlinalg.indexing", "fastlinalg.linalg", "fastlinalg.spatial.distance"]
 needs_threads = pytest.mark.skipif(
@@ -21,6 +22,15 @@ needs_threads = pytest.mark.skipif(
 def config(key, **environment):
     code = f"import fastlinalg; print(fastlinalg.show_config('dicts')[{key!r}])"
     return run_python(code, **environment)
+
+
+def test_bounds_overlap_as_for_numpy():
+    a, cuts = np.zeros((4, 3)), [slice(*cut) for cut in [(0,), (1,), (1, 3), (2, 4), (3, 0, -2)]]
+    views = [a[i, j] for i in cuts for j in cuts]
+    views += [a[1, 0, ...], a.view("i1")[0, 7:9], np.broadcast_to(a[3], (5, 3))]
+    for first in views:
+        for second in views:
+            assert may_share_memory(first, second) == np.may_share_memory(first, second)
 
 
 def test_version():

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastlinalg._cpu._limits import ALWAYS_FITS, check_size
+from fastlinalg._cpu._overlap import may_share_memory as may_share_memory
 from fastlinalg._cpu._passes import assign as assign
 from fastlinalg._cpu._passes import copy as copy
 
 asarray = to_host = np.asarray
-may_share_memory, zeros = np.may_share_memory, np.zeros
+zeros = np.zeros
 _dtype, _empty = np.dtype, np.empty  # looking them up in NumPy at each call would be slow
 
 

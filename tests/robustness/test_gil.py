@@ -47,7 +47,8 @@ def releases(turns, call, arrays, seconds):
 @pytest.mark.parametrize("name", sorted(CALLS.keys() - RELEASED_BY_NUMPY))
 def test_a_tiny_call_keeps_it(turns, name):
     call = CALLS[name]
-    assert not releases(turns, call, call.arrays(Size((), 4, 3)), 0.03)
+    views = [a[...] for a in call.arrays(Size((), 4, 3))]  # which might overlap
+    assert not releases(turns, call, views, 0.03)
 
 
 @pytest.mark.parametrize("name", sorted(CALLS.keys() - KEPT_BY_NUMPY))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlinalg._cpu import _limits, _passes
+from fastlinalg._cpu import _limits, _passes, may_share_memory
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -27,7 +27,6 @@ from fastlinalg._cpu._runtime cimport (
 
 cnp.import_array()
 
-cdef object may_share_memory = np.may_share_memory
 cdef enum:
     FEW_INDICES = 4  # whose description fits on the stack
 cdef double READS_PER_COPY = 4  # of each scattered slice, that repay putting them in C order first
@@ -51,9 +50,7 @@ cpdef bint is_number(cnp.dtype dtype) noexcept:
 
 cpdef bint may_overlap(cnp.ndarray a, cnp.ndarray b) except -1:
     """Tell whether two arrays may share a byte. Columns of one table do not."""
-    if cnp.PyArray_FLAGS(a) & cnp.PyArray_FLAGS(b) & cnp.NPY_ARRAY_OWNDATA:
-        return a is b
-    return may_share_memory(a, b, 100)
+    return may_share_memory(a, b) and np.may_share_memory(a, b, 100)
 
 
 cdef cnp.ndarray apart(cnp.ndarray array, cnp.ndarray written):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastlinalg._contract import Array, DType, Shape
-from fastlinalg._cpu import _passes, empty
+from fastlinalg._cpu import _passes, empty, may_share_memory
 from fastlinalg._cpu.linalg import _drivers
 
 _PIVOT_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
@@ -63,7 +63,7 @@ def laswp(
     in_place = overwrite and a.shape == shape and can_overwrite(a)
     if in_place:
         result = a
-        if np.may_share_memory(a, piv):
+        if may_share_memory(a, piv):
             piv = piv.copy()
     elif a.ndim > 1 and _lies_by_columns(a):
         result = empty(batch + shape[:-3:-1], a.dtype).mT

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from fastlinalg._cpu import _passes
+from fastlinalg._cpu import _passes, may_share_memory
 from fastlinalg._cpu.linalg import _drivers
 from fastlinalg._cpu.linalg._moves import can_overwrite, copy_matrices
 
@@ -108,7 +108,7 @@ cdef solve(Problem problem, tuple own, list inputs, list outputs, list results):
     elif (
         problem.overwrite
         and can_hold(b, shape, dtype)
-        and not any([np.may_share_memory(b, other) for other in inputs])
+        and not any([may_share_memory(b, other) for other in inputs])
     ):
         x = result = b
     else:

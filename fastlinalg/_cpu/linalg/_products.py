@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlinalg._contract import Array, DType, Shape
 from fastlinalg._contract.linalg import Check, Problem
-from fastlinalg._cpu import _passes, empty
+from fastlinalg._cpu import _passes, empty, may_share_memory
 from fastlinalg._cpu.linalg import _drivers
 from fastlinalg._cpu.linalg._moves import can_overwrite
 
@@ -54,7 +54,7 @@ def matmul(a: Array, b: Array, dtype: DType, shape: Shape, out: Array | None) ->
         out, fits = empty(shape, dtype), True
     elif not can_overwrite(out):
         return None
-    elif np.may_share_memory(out, a) or np.may_share_memory(out, b):
+    elif may_share_memory(out, a) or may_share_memory(out, b):
         _passes.assign(out, matmul(a, b, dtype, shape, None))
         return out
     else:

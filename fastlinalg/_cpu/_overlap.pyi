@@ -1,0 +1,3 @@
+from fastlinalg._contract import Array
+
+def may_share_memory(a: Array, b: Array) -> bool: ...
