@@ -1,5 +1,7 @@
 """Single items, which the kernels reach straight from the indices for as long as they can."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -60,3 +62,16 @@ def test_one_index_out_of_range(simd, bad, place):
     with pytest.raises(IndexError, match=f"index {bad} is out"):
         index_add(a, key, np.ones(COUNT))
     assert not a.any()
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
+def test_tiles_that_share_lines(order):
+    """The target and the values lie in different orders, so tiles cut the target's lines."""
+    rng = np.random.default_rng(0)
+    key, shape = rng.integers(0, 90, 300), np.array([2, 90, 3, 40])
+    found = np.zeros(shape[list(order)]).transpose(np.argsort(order))
+    values, expected = rng.random((2, len(key), 3, 40)), np.zeros(shape)
+    with threads(3):
+        index_add(found, key, values, axis=1)
+    np.add.at(expected, (slice(None), key), values)
+    assert_array_equal(found, expected)

@@ -5,6 +5,9 @@
 
 enum {
     SHARE_BYTES = 4096, /* the least that a thread should get of a slice of the target */
+    /* Likewise of one that is written again and again, since a thread prefetches past its share. */
+    REWRITTEN_SHARE_BYTES = 16 << 10,
+    PART_BYTES = 1024, /* of each row of a gather's result */
     ITEMS_PER_THREAD = 8,
     SLICES_PER_THREAD = 32, /* the fewest that owners can share out evenly */
     PARTITIONED_OWNERS = 8, /* for fewer, sorting costs more than filtering does */
@@ -22,7 +25,9 @@ static void split_axis(fl_schedule *s, fl_axis axis, ptrdiff_t *tile, ptrdiff_t 
     const ptrdiff_t written = s->op.action == FL_GATHER ? axis.dense_stride : axis.array_stride;
     const ptrdiff_t pieces = fl_ceil_div(axis.length, *tile),
                     tiles = fl_nest_tile_count(&s->tiling);
-    const ptrdiff_t most = fl_max(pieces, fl_abs(written) * axis.length / SHARE_BYTES);
+    const bool is_rewritten = s->op.action != FL_GATHER && fl_abs(written) < s->span;
+    const ptrdiff_t least = is_rewritten ? REWRITTEN_SHARE_BYTES : SHARE_BYTES;
+    const ptrdiff_t most = fl_max(pieces, fl_abs(written) * axis.length / least);
     const ptrdiff_t enough = fl_ceil_div(fl_round_up(tiles, wanted), tiles / pieces);
     *tile = fl_ceil_div(axis.length, fl_min(enough, most));
 }
@@ -32,7 +37,9 @@ static void divide_positions(fl_schedule *s, const fl_selection *selection, int 
 {
     fl_nest_tiling *tiling = &s->tiling;
     const ptrdiff_t wanted = threads > 1 ? threads * ITEMS_PER_THREAD : 1;
-    const ptrdiff_t grain = selection->counts ? selection->counts->part_length : 1;
+    ptrdiff_t grain = selection->counts ? selection->counts->part_length : 1;
+    if (s->op.action == FL_GATHER && s->offsets.dense_stride) /* or parts would share lines */
+        grain = fl_round_up(fl_ceil_div(PART_BYTES, fl_abs(s->offsets.dense_stride)), grain);
     if (fl_abs(tiling->rows.array_stride) >= s->span)
         split_axis(s, tiling->rows, &tiling->rows_tile, wanted);
     if (fl_positions(selection) / grain < wanted)
@@ -42,6 +49,19 @@ static void divide_positions(fl_schedule *s, const fl_selection *selection, int 
     const ptrdiff_t items = for_polls < 1e9 ? fl_max(wanted, (ptrdiff_t)for_polls) : 1000000000;
     const ptrdiff_t parts = fl_ceil_div(items, fl_nest_tile_count(tiling));
     s->part_length = fl_round_up(fl_ceil_div(fl_positions(selection), parts), grain);
+}
+
+FL_INLINE bool cuts_lines(fl_axis axis, ptrdiff_t tile)
+{
+    return tile < axis.length && fl_abs(axis.array_stride) * tile < FL_CACHE_LINE;
+}
+
+/* Whether tiles write to the same lines of the target. Such tiles had better go to one thread. */
+static bool tiles_interleave(const fl_nest_tiling *tiling)
+{
+    return cuts_lines(tiling->run, tiling->run_tile) ||
+           cuts_lines(tiling->rows, tiling->rows_tile) ||
+           (tiling->outer.ndim > 0 && cuts_lines(tiling->outer.axes[0], 1));
 }
 
 /* Threads that take turns within a slice steal each other's lines by prefetching, so they do that
@@ -99,6 +119,7 @@ void fl_divide_schedule(const fl_transfer *transfer, int threads, fl_schedule *s
         divide_positions(s, &transfer->selection, threads);
     } else if (threads > 1) {
         divide_slices(s, threads);
+        s->tiling.by_address = tiles_interleave(&s->tiling);
         divide_target(s, threads / fl_nest_tile_count(&s->tiling), !transfer->fields);
     }
 }

@@ -82,9 +82,19 @@ FL_INLINE fl_axis advance(fl_nest_tile *tile, ptrdiff_t *number, fl_axis axis, p
 fl_nest_tile fl_nest_tile_at(const fl_nest_tiling *tiling, ptrdiff_t number)
 {
     fl_nest_tile tile = {0};
-    tile.run = advance(&tile, &number, tiling->run, tiling->run_tile);
-    tile.rows = advance(&tile, &number, tiling->rows, tiling->rows_tile);
-    for (int i = 0; i < tiling->outer.ndim; i++)
-        advance(&tile, &number, tiling->outer.axes[i], 1);
+    const fl_axis *outer = tiling->outer.axes, *end = outer + tiling->outer.ndim;
+    const bool rows_first =
+        tiling->by_address && fl_abs(tiling->rows.array_stride) < fl_abs(tiling->run.array_stride);
+    for (int turn = 0; turn < 2; turn++) {
+        const bool is_run = turn == rows_first;
+        const fl_axis axis = is_run ? tiling->run : tiling->rows;
+        while (tiling->by_address && outer < end &&
+               fl_abs(outer->array_stride) < fl_abs(axis.array_stride))
+            advance(&tile, &number, *outer++, 1);
+        *(is_run ? &tile.run : &tile.rows) =
+            advance(&tile, &number, axis, is_run ? tiling->run_tile : tiling->rows_tile);
+    }
+    while (outer < end)
+        advance(&tile, &number, *outer++, 1);
     return tile;
 }

@@ -24,6 +24,7 @@ typedef struct {
     fl_axis run, rows;
     ptrdiff_t run_tile, rows_tile; /* how much of each goes into a tile */
     fl_nest outer;
+    bool by_address; /* tiles are numbered as they lie in the array, not by run, rows and outer */
 } fl_nest_tiling;
 
 typedef struct {

@@ -214,6 +214,7 @@ void fl_make_schedule(const fl_context *context, const fl_transfer *transfer, in
     s->cycles = (double)selection->count * slice_cycles(s) + 0.25 * (double)fl_positions(selection);
 
     s->part_length = fl_positions(selection);
+    s->tiling.by_address = false;
     s->striping.owners = 1;
     s->partitions = false;
     s->slice_by_slice = target_overlaps_itself(transfer);

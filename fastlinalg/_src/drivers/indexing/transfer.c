@@ -222,9 +222,10 @@ static fl_status run_items(fl_context *context, transfer_job *job)
     const int owners = schedule->striping.owners;
     job->items = schedule->slice_by_slice ? 1 : schedule->tiles * schedule->parts * owners;
     /* In a short job each thread gets one share, so a repeated call finds its lines where they
-     * were. So it does with owners, whose tiles should stay together. */
+     * were. So it does with owners, and with tiles that share lines: those should stay together. */
     const int threads = fl_threads_for(context, schedule->cycles);
-    const bool is_static = schedule->cycles < threads * SHORT_SHARE_CYCLES || owners > 1;
+    const bool is_static = schedule->cycles < threads * SHORT_SHARE_CYCLES || owners > 1 ||
+                           schedule->tiling.by_address;
     job->shares = is_static ? fl_min(threads, job->items) : job->items;
     const fl_loop loop = {run_shares, job, job->shares, schedule->cycles / (double)job->shares, 0};
     return fl_parallel_for(context, &loop);
