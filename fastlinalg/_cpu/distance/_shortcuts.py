@@ -136,7 +136,7 @@ def _quantizes(plan: Plan, x: Array, y: Array, centre: Array | None, least_share
         return False
     a, b = sample_pairs(x, y)
     queries = a[:_QUERY_SAMPLE]
-    sums = _sums("SQUARE", *np.broadcast_arrays(queries[:, None], b))
+    sums = _sums("SQUARE", np.broadcast_to(queries[:, None], (len(queries), *b.shape)), b)
     norms = _sums("SQUARE", queries, centre) + np.sort(_sums("SQUARE", b, centre))[len(b) // 2]
     near, middle = np.sort(sums)[:, [len(b) // 20, len(b) // 2]].T
     with np.errstate(all="ignore"):
