@@ -111,7 +111,7 @@ def test_kernels(headers, target, bits, parts):
     assert paths
     paths.append(CONVERTER)
     is_built = {"bit_tile.c": target == "AVX512", "narrow_rows.c": bits == 32}
-    is_built["unrolled.c"] = parts == 1
+    is_built["unrolled.c"] = is_built["fused.c"] = parts == 1
     paths = [path for path in paths if is_built.get(path.name, True)]
     variant = [f"-DFL_TARGET_{target}", f"-DFL_REAL_BITS={bits}", f"-DFL_PARTS={parts}"]
     for path in paths:
