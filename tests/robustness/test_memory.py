@@ -74,8 +74,8 @@ def test_memory_grows_no_faster_than_the_job(elsewhere, name):
             # On many threads, scratch must not come to their number times the job.
             crowded, _ = elsewhere(allocations.peak_and_job_bytes, name, sizes[1], 64)
             assert crowded < large + 2 * job + 64 * 1.5e6, shape
-            # One large lstsq reserves LAPACK's room for an SVD, which a full rank never touches.
-            copies = 9 if name == "lstsq" and not sizes[1].batch else 3.5
+            # One large lstsq reserves LAPACK's room for an SVD, which only a lower rank touches.
+            copies = 9 if name.startswith("lstsq") and not sizes[1].batch else 3.5
             assert large < min(15 * small, copies * job) + 4e6, shape
 
 

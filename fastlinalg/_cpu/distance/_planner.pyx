@@ -358,6 +358,9 @@ def plan_gradients(recipe, x, y, bint is_paired):
     tuning = work.tuning
     # A slab holds its rows, its distances and its gradients, perhaps in parts.
     slab = work.slab(tuning.slab_bytes // 2, True, True, 1)
+    is_one_matrix = work.pairs == <double>m * n and y is not None
+    if is_one_matrix and work.x_ready and work.y_ready and max(m, n) <= 2 * min(m, n):
+        slab = None  # nothing is copied, and two slabs would each hold the smaller set's gradient
     # The gradient of a norm is the same at any scale, but tiles take only moderate distances.
     cdef int exponent = 0
     if work.recipe.slope_needs_distance and work.transform == "AS_IS":
