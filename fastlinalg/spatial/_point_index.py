@@ -22,7 +22,7 @@ from fastlinalg.spatial._nearest import nearest
 
 _TYPICAL_K = 4
 FEW_COLUMNS = 8  # up to here a tree always pays
-_LISTED_AT_ONCE = 1 << 20  # pairs, for a histogram
+_LISTED_AT_ONCE = 1 << 17  # pairs, for a histogram
 _PAIRS_PER_COUNT = 50  # listing so many for each point costs as much as a pass that only counts
 
 
