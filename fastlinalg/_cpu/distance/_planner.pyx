@@ -410,6 +410,7 @@ def plan_tree(Recipe recipe, x, y, Py_ssize_t k, double passes, double queries):
     cdef double most_leaves = spare / queries / passes / (100 + 3 * c.FL_LEAF * vectors)
     if own.width <= tuning.tree_columns:
         return most_leaves - 2**own.width, 0
-    sampled = min(own.n, tuning.tree_sample)
+    fit = max(8 * c.FL_LEAF, tuning.slab_bytes // (own.width * own.itemsize))
+    sampled = min(own.n, tuning.tree_sample, fit)
     cdef double probing = 200e3 + sampled * (6 * (5 + own.width) + 40 * vectors)
     return most_leaves if spare > 40 * probing else 0, sampled
