@@ -30,6 +30,10 @@ def pytest_configure(config):
     _runtime.set_backoff(not config.getoption("--no-backoff"))
 
 
+def pytest_collectstart():
+    settings.load_profile("seeded")  # PyTorch's test helpers load their own when imported
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
