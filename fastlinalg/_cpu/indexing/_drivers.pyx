@@ -50,6 +50,8 @@ cpdef bint is_number(cnp.dtype dtype) noexcept:
 
 cpdef bint may_overlap(cnp.ndarray a, cnp.ndarray b) except -1:
     """Tell whether two arrays may share a byte. Columns of one table do not."""
+    if cnp.PyArray_FLAGS(a) & cnp.PyArray_FLAGS(b) & cnp.NPY_ARRAY_OWNDATA:
+        return a is b
     return may_share_memory(a, b) and np.may_share_memory(a, b, 100)
 
 
