@@ -42,6 +42,14 @@ def places(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
             yield (*outer, last)
 
 
+def scaled(a: Array, factor: float) -> Array:
+    """Return ``a * factor`` in C order."""
+    out = np.empty(a.shape, a.dtype)
+    for part, values in slabs(out, a):
+        np.multiply(values, factor, out=part)
+    return out
+
+
 def assign(target: Array, source: Any) -> None:
     """Do ``target[...] = source``. They must not overlap."""
     if target.size <= SLAB:

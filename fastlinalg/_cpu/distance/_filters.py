@@ -40,14 +40,6 @@ def _rounded(recipe: Recipe, x: Array) -> tuple[Array, float]:
     return rounded, float(np.fmax.reduce(moves, None, initial=0))
 
 
-@np.errstate(all="ignore", over="raise")
-def _scaled(rows: Array, scale: float) -> Array:
-    out = np.empty(rows.shape, rows.dtype)
-    for part, values in _passes.slabs(out, rows):
-        np.multiply(values, scale, out=part)
-    return out
-
-
 def filter_for(recipe: Recipe, plan: Plan, x: Array, y: Array | None) -> Shortcut | None:
     """Return the plan's filter for these rows, or None if that is the metric itself."""
     if not (plan.shortcut or plan.narrows or plan.exponent):
@@ -62,8 +54,9 @@ def filter_for(recipe: Recipe, plan: Plan, x: Array, y: Array | None) -> Shortcu
     scale = 2.0**-plan.exponent
     if plan.exponent:
         try:
-            x = _scaled(x, scale)
-            searched = x if y is None else _scaled(y, scale)
+            with np.errstate(all="ignore", over="raise"):
+                x = _passes.scaled(x, scale)
+                searched = x if y is None else _passes.scaled(y, scale)
         except FloatingPointError:  # an outlier would hide how near its neighbours are
             return None
     shortcut = None

@@ -51,16 +51,9 @@ def _one_side(recipe: Recipe, side: Side, dist: Array | None, out: Array, count:
 
 def _scaled(x: Array, y: Array | None, factor: float) -> tuple[Array, Array | None] | None:
     """Return both sets times a power of two, unless that would change a digit."""
-
-    def scaled(rows: Array) -> Array:
-        out = _cpu.empty(rows.shape, rows.dtype)
-        for part, values in _passes.slabs(out, rows):
-            np.multiply(values, factor, out=part)
-        return out
-
     try:
         with np.errstate(over="raise", under="raise", invalid="ignore"):
-            return scaled(x), None if y is None else scaled(y)
+            return _passes.scaled(x, factor), None if y is None else _passes.scaled(y, factor)
     except FloatingPointError:
         return None
 

@@ -212,11 +212,8 @@ def _by_scaling(recipe: Recipe, x: Array, y: Array | None, factor: float) -> Sho
     """Return the same metric on rows that are divided by a power of two, to lie near 1."""
 
     def scaled(rows: Array) -> tuple[Array, Array]:
-        out = _cpu.empty(rows.shape, rows.dtype)
         with np.errstate(all="ignore"):
-            for part, values in _passes.slabs(out, rows):
-                np.divide(values, factor, out=part)
-        return out, np.zeros((rows.shape[-2], 1), rows.dtype)
+            return _passes.scaled(rows, 1 / factor), np.zeros((rows.shape[-2], 1), rows.dtype)
 
     a, a_norms = scaled(x)
     b, b_norms = (a, a_norms) if y is None or y is x else scaled(y)
